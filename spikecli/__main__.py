@@ -1,0 +1,3 @@
+from spikecli.cli.app import main
+
+main()

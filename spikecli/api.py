@@ -1,0 +1,96 @@
+"""The Python entry points, on which the command line also stands."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from spikecli.errors import InputError, unknown
+from spikecli.files.result import Result
+from spikecli.methods import SCHEMAS
+from spikecli.runner.observer import Observer
+from spikecli.spec.document import Given, key_name, read_spec
+from spikecli.spec.schema import canonical
+from spikecli.spec.settings import merged_fields, validate
+from spikecli.spec.sweeps import items
+
+
+def run(
+    method: str | Sequence[str] | None = None,
+    spec: str | PathLike[str] | None = None,
+    *,
+    plot: bool = False,
+    force: bool = False,
+    **settings: Any,
+) -> Result:
+    """Run one method or several, with the settings of the command line as keywords.
+
+    Keywords override `spec`. An array serves wherever a setting takes a file, and a vectorised
+    function as a `prior`. Files are written only if `out` is given or `plot` is set.
+    """
+    if callable(function := settings.get("prior")):
+        activations = settings.get("activations", {}) | {"function": function}
+        settings |= {"prior": "function", "activations": activations}
+    given = {
+        key_name(key): Given(value, f"argument {key}")
+        for key, value in (settings | {"method": method}).items()
+        if value is not None
+    }
+    return execute(Path(spec) if spec else None, given, Observer(), plot, plot, force)
+
+
+def load(path: str | PathLike[str]) -> Result:
+    """Open a stored result."""
+    from spikecli.files.hdf5 import read_result
+
+    return read_result(Path(path))
+
+
+def execute(
+    spec: Path | None,
+    overrides: Mapping[str, Given],
+    observer: Observer,
+    store: bool,
+    plot: bool,
+    force: bool,
+) -> Result:
+    from spikecli.runner.sweep import run_sweep
+
+    given = read_spec(spec) if spec else {}
+    named = _methods(given.pop("method")) if "method" in given else []
+    chosen = _methods(overrides["method"]) if "method" in overrides else named
+    if not chosen:
+        raise InputError(f"{spec or 'the run'} names no method; add one, such as 'method: amp'")
+    schemas = {name: SCHEMAS[name] for name in chosen}
+    # A spec may serve more methods than are run now, and their settings are not errors.
+    spare = merged_fields([SCHEMAS[name] for name in named]).keys()
+    spare -= merged_fields(schemas.values()).keys()  # type: ignore[assignment]
+    given = {key: entry for key, entry in given.items() if key not in spare}
+    given |= {key: entry for key, entry in overrides.items() if key != "method"}
+    _refuse_foreign(given, chosen)
+    settings = validate(given, schemas)
+    return run_sweep(settings, observer, store=store, force=force, draw=_draw if plot else None)
+
+
+def _methods(entry: Given) -> list[str]:
+    names = [canonical(name) for name in items(entry.value)]
+    for name in names:
+        if name not in SCHEMAS:
+            raise InputError(f"{entry.where}: {unknown('method', name, SCHEMAS)}")
+    return names
+
+
+def _refuse_foreign(given: Mapping[str, Given], chosen: Sequence[str]) -> None:
+    for key, entry in given.items():
+        owners = [name for name, schema in SCHEMAS.items() if key in schema.model_fields]
+        if owners and not set(owners) & set(chosen):
+            raise InputError(
+                f"{entry.where}: {key} has no effect on {', '.join(chosen)}; "
+                f"it is a setting of {', '.join(owners)}"
+            )
+
+
+def _draw(result: Result, paths: Sequence[Path]) -> None:
+    from spikecli.plots.figure import save_figure
+
+    save_figure([result], paths)

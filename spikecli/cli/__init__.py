@@ -1,0 +1,1 @@
+"""The Typer application: flags, tables, progress and exit codes."""

@@ -1,0 +1,1 @@
+"""Bayes-optimal theory of the rank-one models, and AMP."""

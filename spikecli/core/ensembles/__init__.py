@@ -1,0 +1,1 @@
+"""Gaussian matrices, dense and lazy, and the instances planted in them."""

@@ -1,0 +1,1 @@
+"""Denoising a signal of extensive rank."""

@@ -1,0 +1,1 @@
+"""Priors of the spike, each with its denoiser."""

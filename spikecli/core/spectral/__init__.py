@@ -1,0 +1,1 @@
+"""PCA and LAMP, their limits, and detection."""

@@ -1,0 +1,1 @@
+"""Matrices in, results in and out, and the named data set."""

@@ -1,0 +1,97 @@
+"""The result file: HDF5 with named dimension scales, which xarray opens as it is."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from spikecli.core.types import Floats
+from spikecli.errors import InputError
+from spikecli.files.atomic import replacing
+from spikecli.files.result import Result, Variable
+
+FORMAT_VERSION = 1
+_PROVENANCE = ("versions", "fingerprint", "inputs", "exports")
+
+
+def write_result(path: Path, result: Result) -> None:
+    # Through a Python file, a full disk is an OSError; HDF5's own driver can crash on closing.
+    with (
+        replacing(path) as draft,
+        draft.open("wb+") as stream,
+        h5py.File(stream, "w", track_order=True) as file,
+    ):
+        file.attrs["creator"] = "spikecli"
+        file.attrs["format_version"] = FORMAT_VERSION
+        for name in _PROVENANCE:
+            file.attrs[name] = json.dumps(result.provenance[name])
+        _write_group(file, result)
+        if result.theory is not None:
+            _write_group(file.create_group("theory", track_order=True), result.theory)
+
+
+def read_result(path: Path) -> Result:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            if str(file.attrs.get("creator")) != "spikecli":
+                raise InputError(f"{path} is not a spikecli result")
+            if (version := file.attrs["format_version"]) > FORMAT_VERSION:
+                raise InputError(f"{path} has format version {version}; upgrade spikecli")
+            return replace(
+                _read_group(file),
+                provenance={name: json.loads(file.attrs[name]) for name in _PROVENANCE},
+                theory=_read_group(file["theory"]) if "theory" in file else None,
+                path=path,
+            )
+    except (OSError, KeyError) as error:
+        raise InputError(f"{path} is not a spikecli result, or is damaged ({error})") from error
+
+
+def _write_group(group: h5py.Group, result: Result) -> None:
+    group.attrs["spec"] = json.dumps(result.spec)
+    group.attrs["axes"] = json.dumps(list(result.axes))
+    scales = result.axes | result.labels
+    for variable in result.variables.values():
+        for dim, length in zip(variable.dims, variable.data.shape, strict=True):
+            scales.setdefault(dim, np.arange(length))
+    for dim, scale in scales.items():
+        _dataset(group, dim, scale).make_scale(dim)
+    for name, variable in result.variables.items():
+        dataset = _dataset(group, name, variable.data)
+        dataset.attrs["kind"] = variable.kind
+        for position, dim in enumerate(variable.dims):
+            dataset.dims[position].attach_scale(group[dim])
+
+
+def _dataset(group: h5py.Group, name: str, data: Floats) -> Any:
+    if data.dtype.kind in "OU":
+        return group.create_dataset(name, data=data.astype(object), dtype=h5py.string_dtype())
+    if data.dtype.kind == "b":
+        dataset = group.create_dataset(name, data=data.astype(np.int8))
+        dataset.attrs["dtype"] = "bool"  # netCDF has no such type, and this is xarray's mark
+        return dataset
+    return group.create_dataset(name, data=data)
+
+
+def _read_group(group: h5py.Group) -> Result:
+    datasets = {name: item for name, item in group.items() if isinstance(item, h5py.Dataset)}
+    scales = {name: _contents(item) for name, item in datasets.items() if item.is_scale}
+    axes = {name: scales.pop(name) for name in json.loads(group.attrs["axes"])}
+    variables = {
+        name: Variable(tuple(d.keys()[0] for d in item.dims), _contents(item), item.attrs["kind"])
+        for name, item in datasets.items()
+        if not item.is_scale
+    }
+    labels = {name: scale for name, scale in scales.items() if scale.dtype == object}
+    return Result(json.loads(group.attrs["spec"]), axes, variables, labels)
+
+
+def _contents(dataset: h5py.Dataset) -> Floats:
+    if h5py.check_string_dtype(dataset.dtype):
+        return np.asarray(dataset.asstr()[()], dtype=object)
+    return np.asarray(dataset[()], dtype=dataset.attrs.get("dtype"))

@@ -1,0 +1,157 @@
+"""The result of a run: named values over the grid of swept settings."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spikecli.core.types import Floats
+
+
+class Array(NamedTuple):
+    """An array with a name for each dimension."""
+
+    dims: tuple[str, ...]
+    data: Floats
+
+
+Scalar = float | int | bool | str | None
+Values = dict[str, Scalar | Array]
+
+
+class Variable(NamedTuple):
+    """One value at every point. A missing number is NaN, and `kind` recalls the type it had."""
+
+    dims: tuple[str, ...]
+    data: Floats
+    kind: str = "float"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result(Mapping[str, Floats]):
+    """`result["mse"]` is an array with a dimension for each of `axes`; `rows()` is the table.
+
+    `theory` holds the same sweep without simulation and on a finer grid, for smooth curves.
+    """
+
+    spec: dict[str, Any]
+    axes: dict[str, Floats]
+    variables: dict[str, Variable]
+    labels: dict[str, Floats] = field(default_factory=dict)
+    provenance: dict[str, Any] = field(default_factory=dict)
+    theory: "Result | None" = None
+    path: Path | None = None
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.axes[name] if name in self.axes else self.variables[name].data
+
+    def __iter__(self) -> Iterator[str]:
+        return itertools.chain(self.axes, self.variables)
+
+    def __len__(self) -> int:
+        return len(self.axes) + len(self.variables)
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{name}: {len(axis)}" for name, axis in self.axes.items())
+        return f"<Result ({sizes}) of {', '.join(self.variables)}>"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis) for axis in self.axes.values())
+
+    def columns(self) -> dict[str, list[Scalar]]:
+        """The values that are one number or word per point, flattened in grid order."""
+        return {
+            name: _scalars(variable)
+            for name, variable in self.variables.items()
+            if len(variable.dims) == len(self.axes)
+        }
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One flat record per point and trial: its settings, then its values."""
+        fixed = {k: v for k, v in self.spec.items() if not isinstance(v, list | dict)}
+        if fixed.get("trials"):
+            fixed["trial"] = 0
+        columns = self.columns()
+        del columns["point_key"]
+        names = [*self.axes, *columns]
+        cells = itertools.product(*(axis.tolist() for axis in self.axes.values()))
+        return [
+            fixed | dict(zip(names, cell + values, strict=True))
+            for cell, values in zip(cells, zip(*columns.values(), strict=True), strict=True)
+        ]
+
+    def array(self, name: str, index: int) -> Array | None:
+        """The array `name` of the point in row `index`, less its padding; None if it has none."""
+        if name not in self.variables:
+            return None
+        dims, data, _ = self.variables[name]
+        own = data[np.unravel_index(index, self.shape)]
+        known = ~np.isnan(own)
+        if not known.any():
+            return None
+        if not known.all():
+            own = own[tuple(slice(where.max() + 1) for where in np.nonzero(known))]
+        return Array(dims[len(self.axes) :], own)
+
+    def points(self) -> Iterator[Values]:
+        """Each point's values, as its method returned them."""
+        columns = self.columns()
+        arrays = [name for name in self.variables if name not in columns]
+        for index, row in enumerate(zip(*columns.values(), strict=True)):
+            values: Values = dict(zip(columns, row, strict=True))
+            yield values | {name: a for name in arrays if (a := self.array(name, index))}
+
+
+def gather(axes: Mapping[str, Floats], points: Sequence[Values]) -> dict[str, Variable]:
+    """Arrange the values of `points`, given in grid order, over `axes`."""
+    shape = tuple(len(axis) for axis in axes.values())
+    names = [name for name in dict.fromkeys(itertools.chain(*points)) if name not in axes]
+    columns = {name: [values.get(name) for values in points] for name in names}
+    arrays = {name: [v for v in column if isinstance(v, Array)] for name, column in columns.items()}
+    lengths: dict[str, int] = {}
+    for array in itertools.chain(*arrays.values()):
+        for dim, length in zip(array.dims, array.data.shape, strict=True):
+            lengths[dim] = max(length, lengths.get(dim, 0))
+
+    variables = {}
+    for name, column in columns.items():
+        if arrays[name]:
+            dims = arrays[name][0].dims
+            data, kind = _stack(column, tuple(lengths[dim] for dim in dims)), "float"
+        else:
+            dims, (data, kind) = (), _column(column)
+        variables[name] = Variable((*axes, *dims), data.reshape(shape + data.shape[1:]), kind)
+    return variables
+
+
+def _stack(column: Sequence[Any], shape: tuple[int, ...]) -> Floats:
+    if len(column) == 1 and column[0].data.shape == shape:
+        return np.asarray(column[0].data, dtype=float)[None]  # one large matrix is not copied
+    stacked = np.full((len(column), *shape), np.nan)
+    for slot, array in zip(stacked, column, strict=True):
+        if array is not None:
+            slot[tuple(map(slice, array.data.shape))] = array.data
+    return stacked
+
+
+def _column(column: Sequence[Any]) -> tuple[Floats, str]:
+    types = set(map(type, column)) - {type(None)}
+    if any(issubclass(one, str) for one in types):
+        return np.array([value or "" for value in column], dtype=object), "str"
+    for kind, accepted in (("bool", bool | np.bool_), ("int", int | np.integer)):
+        if types and all(issubclass(one, accepted) for one in types):
+            return np.array(column, dtype=float if None in column else kind), kind
+    return np.array(column, dtype=float), "float"
+
+
+def _scalars(variable: Variable) -> list[Scalar]:
+    flat = variable.data.ravel().tolist()
+    if variable.kind == "str":
+        return [text or None for text in flat]
+    convert = {"bool": bool, "int": int, "float": float}[variable.kind]
+    return [None if math.isnan(value) else convert(value) for value in flat]

@@ -1,0 +1,101 @@
+"""What a method is to the runner: options in, named values out."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from spikecli.files.matrix import Matrix
+from spikecli.files.result import Values
+from spikecli.spec.schema import Options
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+Inputs = Mapping[str, Matrix]
+"""The files that were read, under the names that the options give them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Point(Generic[OptionsT]):
+    """One cell of the grid and one trial. `trial` is None where nothing is drawn at random.
+
+    `identity` holds the settings that have an effect, with digests in place of files.
+    """
+
+    method: str
+    options: OptionsT
+    trial: int | None
+    identity: dict[str, Any]
+    key: str
+
+    def rng(self, stream: str) -> np.random.Generator:
+        """Random numbers that depend on the instance's settings, the trial and `stream` alone."""
+        keys = sorted(self.options.instance_keys & self.identity.keys())
+        text = repr(([(key, self.identity[key]) for key in keys], self.trial, stream))
+        entropy = int.from_bytes(hashlib.sha256(text.encode()).digest())
+        return np.random.Generator(np.random.SFC64(entropy))
+
+
+class Cost(NamedTuple):
+    """A rough forecast for one point, in seconds and bytes, from which the work is shared out.
+
+    `memory` must be there for the point to run, and it may use `growth` more if that is free.
+    `stored` is the size of the arrays that it adds to the result.
+    """
+
+    seconds: float
+    memory: float = 0
+    growth: float = 0
+    stored: float = 0
+
+
+class Context(NamedTuple):
+    """What a running point may use: its prepared inputs, a memory budget, a step counter."""
+
+    prepared: Any
+    memory: float
+    on_step: Callable[[int], None]
+
+
+class Method(Generic[OptionsT]):
+    """A command's work. The hooks are called in the order in which they stand here."""
+
+    shared: frozenset[str] = frozenset()
+    """Points that differ only in these settings go to `run` together, to share their work."""
+    batch_seconds: float = 1.0
+    """The most forecast work that one call of `run` is given, unless one point exceeds it."""
+
+    def defaults(self, corners: Sequence[OptionsT], inputs: Inputs) -> dict[str, list[Any]]:
+        """Values for settings whose default depends on the others. Given ones are kept."""
+        return {}
+
+    def check(self, options: OptionsT, inputs: Inputs) -> None:
+        """Raise InputError if the settings do not fit together. Called for every cell."""
+
+    def cost(self, options: OptionsT, inputs: Inputs) -> Cost:
+        raise NotImplementedError
+
+    def has_estimate(self, options: OptionsT) -> bool:
+        """Whether the values will hold an `estimate`."""
+        return False
+
+    def has_curve(self, options: OptionsT) -> bool:
+        """Whether `trials: 0` gives a theory to draw under the simulated points."""
+        return False
+
+    def prepare(self, options: OptionsT, inputs: Inputs) -> Any:
+        """Work on the input files that is done once per run, and sent to every worker."""
+        return inputs
+
+    def run(self, points: Sequence[Point[OptionsT]], context: Context) -> list[Values]:
+        """The values of each point.
+
+        `status` defaults to "converged". `note` is a remark for the user. `reason` says why a
+        point failed or was cut short by the machine, and such a point is tried again next time.
+        InputError ends the whole run; any other exception fails the one point.
+        """
+        raise NotImplementedError
+
+    def export(self, options: OptionsT, prepared: Any) -> None:
+        """Write the files that the method's `output` settings name."""

@@ -1,0 +1,75 @@
+"""Laying out the blocks that a result calls for, and saving them."""
+
+import io
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+from PIL import Image, PngImagePlugin
+
+from spikecli.files.atomic import replacing
+from spikecli.files.figures import MARK
+from spikecli.files.result import Result
+from spikecli.plots import curves
+from spikecli.plots.style import RC, Block, plain
+from spikecli.spec.run import Figure as Wishes
+
+# Each looks at the values that a result holds, and returns no block if its own are absent.
+DETAILS: tuple[Callable[[Result], list[Block]], ...] = ()
+_PAGE_INCHES = 14.5
+
+
+def draw_figure(results: Sequence[Result]) -> Figure:
+    wishes = Wishes(**results[0].spec["figure"])
+    blocks = curves.blocks(results, wishes)
+    blocks += [block for result in results for detail in DETAILS for block in detail(result)]
+    lines = _flow(blocks or [Block(lambda part: _nothing(part))])
+    heights = [max(block.height for block in line) for line in lines]
+    width = max(sum(block.width for block in line) for line in lines)
+    figure = Figure((width, sum(heights) + 0.3 * bool(wishes.title)), layout="constrained")
+    strips = figure.subfigures(len(lines), 1, squeeze=False, height_ratios=heights)[:, 0]
+    for strip, line in zip(strips, lines, strict=True):
+        widths = [block.width for block in line]
+        if (spare := width - sum(widths)) > 2:
+            widths.append(spare)
+        parts = strip.subfigures(1, len(widths), squeeze=False, width_ratios=widths)[0]
+        for part, block in zip(parts, line, strict=False):
+            block.draw(part)
+    if wishes.title:
+        figure.suptitle(plain(wishes.title))
+    return figure
+
+
+def save_figure(results: Sequence[Result], paths: Sequence[Path]) -> None:
+    with matplotlib.rc_context(RC):
+        figure = draw_figure(results)
+        for path in paths:
+            with replacing(path) as draft:
+                if path.suffix == ".png":
+                    _save_png(figure, draft)
+                else:
+                    figure.savefig(draft, format=path.suffix[1:], metadata={"Creator": MARK})
+
+
+def _save_png(figure: Figure, path: Path) -> None:
+    info = PngImagePlugin.PngInfo()
+    info.add_text("Software", MARK)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 0})
+    Image.open(buffer).convert("RGB").save(path, "png", pnginfo=info)
+
+
+def _flow(blocks: Sequence[Block]) -> list[list[Block]]:
+    """Blocks in reading order. Four of a size make a square rather than three and one."""
+    page = 2 * blocks[0].width if len(blocks) == 4 and blocks[0].width < 6 else _PAGE_INCHES
+    lines: list[list[Block]] = [[]]
+    for block in blocks:
+        if lines[-1] and sum(other.width for other in lines[-1]) + block.width > page + 0.5:
+            lines.append([])
+        lines[-1].append(block)
+    return lines
+
+
+def _nothing(part: matplotlib.figure.SubFigure) -> None:
+    part.text(0.5, 0.5, "No point gave a value to draw", ha="center")

@@ -1,0 +1,110 @@
+"""One look for every figure: colours, markers and mathematical labels."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from matplotlib.figure import SubFigure
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+BLUE, GREEN, VERMILION, ORANGE = "#0072B2", "#009E73", "#D55E00", "#E69F00"
+SKY, PURPLE, BLACK, GREY = "#56B4E9", "#CC79A7", "#000000", "#777777"
+PALETTE = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, BLACK, GREY)
+MARKERS = "osD^vP*X"
+
+RC: dict[Any, Any] = {
+    "font.size": 10,
+    "axes.titlesize": 10.5,
+    "axes.labelsize": 11.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.use_mathtext": True,
+    "legend.fontsize": 8.5,
+    "legend.frameon": False,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 4.5,
+    "mathtext.fontset": "stixsans",
+    "savefig.dpi": 130,
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "spikecli",
+}
+
+
+class Block(NamedTuple):
+    """A part of a figure, and the inches that it wants."""
+
+    draw: Callable[[SubFigure], None]
+    width: float = 4.6
+    height: float = 3.6
+
+
+class Look(NamedTuple):
+    label: str
+    color: str
+    marker: str
+
+
+LOOKS = {
+    "amp": Look("AMP", BLUE, "o"),
+    "lamp": Look("LAMP", GREEN, "D"),
+    "pca": Look("PCA", VERMILION, "s"),
+    "rie": Look("RIE", BLUE, "o"),
+    "empirical": Look("empirical RIE", SKY, "D"),
+    "oracle": Look("oracle", BLACK, "x"),
+    "pgy2": Look("PGY order 2", VERMILION, "s"),
+    "pgy3": Look("PGY order 3", ORANGE, "^"),
+    "ep": Look("EP", GREEN, "o"),
+    "bigamp": Look("BiG-AMP", PURPLE, "v"),
+}
+
+_SYMBOLS = {
+    "alpha": r"\alpha",
+    "beta": r"\beta",
+    "delta": r"\Delta",
+    "sparsity": "s",
+    "p": "p",
+    "m": "m",
+    "depth": "L",
+    "aspect": "m/p",
+    "q_v": "q_v",
+    "q_u": "q_u",
+}
+_LABELS = {
+    "alpha": r"$\alpha$",
+    "beta": r"$\beta = n/p$",
+    "delta": r"noise variance $\Delta$",
+    "sparsity": "sparsity $s$",
+    "p": "size $p$",
+    "m": "size $m$",
+    "mse": "MSE",
+    "mse_unit": r"MSE with $\Vert\hat v\Vert^2 = p$",
+    "mmse": "MMSE",
+    "mmse_v": r"$\mathrm{MMSE}_v$",
+    "overlap2": r"squared overlap $\cos^2(\hat v, v)$",
+    "mutual_information": "mutual information (nats)",
+}
+
+
+def plain(text: object) -> str:
+    """A user's text, with nothing in it read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def axis_label(name: str) -> str:
+    return _LABELS.get(name) or (f"${_SYMBOLS[name]}$" if name in _SYMBOLS else plain(name))
+
+
+def look(name: str) -> Look:
+    """The colour of a method or an estimator, the same in every figure."""
+    return LOOKS.get(name, Look(plain(name).replace("pgy", "PGY order "), GREY, "P"))
+
+
+def describe(name: str, value: Any) -> str:
+    """One setting, for a legend or a title."""
+    if name in ("method", "estimator"):
+        return look(value).label
+    if name == "model":
+        return str(value).capitalize()
+    if name in ("prior", "activation", "signal", "channel", "init", "result"):
+        return plain(value) + {"init": " start", "channel": " channel"}.get(name, "")
+    text = f"{value:.4g}" if isinstance(value, float) else plain(value)
+    return f"${_SYMBOLS[name]}$ = {text}" if name in _SYMBOLS else f"{name} = {text}"

@@ -1,0 +1,1 @@
+"""From settings to a result: the grid, executors and resuming."""

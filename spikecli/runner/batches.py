@@ -1,0 +1,102 @@
+"""Units of work: points grouped to share computation, and run so that one failure spares the rest."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from spikecli.errors import InputError
+from spikecli.files.result import Values
+from spikecli.methods import method
+from spikecli.methods.base import Context, Cost, Point
+from spikecli.version import fingerprint
+
+_BATCH_SECONDS = 0.3
+_THREADED_SECONDS = 1.0
+
+
+class Batch(NamedTuple):
+    """What one worker is given at a time. The points of a group go to their method together."""
+
+    groups: list[list[Point[Any]]]
+    seconds: float
+    threaded: bool
+
+    @property
+    def points(self) -> list[Point[Any]]:
+        return [point for group in self.groups for point in group]
+
+
+class Supplies(NamedTuple):
+    """What every batch of a run needs."""
+
+    prepared: Mapping[str, Any]
+    memory: float
+    fingerprint: str
+
+
+def make_batches(points: Iterable[Point[Any]], costs: Mapping[str, Cost]) -> list[Batch]:
+    alike: dict[str, list[Point[Any]]] = {}
+    for point in points:
+        shared = method(point.method).shared
+        rest = [item for item in point.identity.items() if item[0] not in shared]
+        alike.setdefault(repr((point.method, point.trial, rest)), []).append(point)
+
+    batches: list[Batch] = []
+    for members in alike.values():
+        each = max(costs[point.key].seconds for point in members)
+        size = int(min(max(method(members[0].method).batch_seconds / each, 1), len(members)))
+        for start in range(0, len(members), size):
+            group = members[start : start + size]
+            seconds = each * len(group)
+            if batches and batches[-1].seconds + seconds < _BATCH_SECONDS:
+                batches[-1].groups.append(group)
+                batches[-1] = batches[-1]._replace(seconds=batches[-1].seconds + seconds)
+            else:
+                # A small point always gets one thread, so its last bits never vary with workers.
+                batches.append(Batch([group], seconds, each > _THREADED_SECONDS))
+    return batches
+
+
+def run_batch(
+    batch: Batch,
+    supplies: Supplies,
+    threads: int,
+    on_step: Callable[[int], None] = lambda step: None,
+) -> list[Values]:
+    from threadpoolctl import threadpool_limits
+
+    if supplies.fingerprint != fingerprint():
+        return failures(batch.points, "the worker has a different version of spikecli")
+    for group in batch.groups:
+        method(group[0].method)  # a BLAS that is loaded later would escape the limit
+    with threadpool_limits(threads if batch.threaded else 1):
+        return [
+            values
+            for group in batch.groups
+            for values in _run_group(
+                group, Context(supplies.prepared[group[0].method], supplies.memory, on_step)
+            )
+        ]
+
+
+def failures(points: Sequence[Point[Any]], reason: str) -> list[Values]:
+    return [{"status": "failed", "reason": reason, "point_key": point.key} for point in points]
+
+
+def _run_group(group: Sequence[Point[Any]], context: Context) -> list[Values]:
+    start = time.perf_counter()
+    try:
+        outcomes = method(group[0].method).run(group, context)
+    except InputError:
+        raise
+    except Exception as error:
+        if len(group) == 1:
+            return failures(group, f"{type(error).__name__}: {error}")
+        middle = len(group) // 2
+        return _run_group(group[:middle], context) + _run_group(group[middle:], context)
+    seconds = (time.perf_counter() - start) / len(group)
+    return [
+        values
+        | {"status": values.get("status", "converged"), "seconds": seconds, "point_key": p.key}
+        for p, values in zip(group, outcomes, strict=True)
+    ]

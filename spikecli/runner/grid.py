@@ -1,0 +1,186 @@
+"""From validated settings to the list of points, each checked before anything runs."""
+
+import hashlib
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from pydantic_core import to_jsonable_python
+
+from spikecli.errors import InputError
+from spikecli.methods import method
+from spikecli.methods.base import Cost, Inputs, Point
+from spikecli.runner.limits import check_memory, check_size, check_storage
+from spikecli.spec.schema import Options, traits
+from spikecli.spec.settings import Settings, is_file, locating
+from spikecli.spec.sweeps import spaced
+
+CURVE_POINTS = 48
+Values = Mapping[str, list[Any]]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`points` are in the order of `axes`. Cells that differ in nothing effective share a key."""
+
+    spec: dict[str, Any]
+    axes: dict[str, list[Any]]
+    points: list[Point[Any]]
+    costs: dict[str, Cost]
+
+
+def build_grid(settings: Settings, inputs: Inputs, memory: float) -> Grid:
+    with locating(settings.given):
+        values = _with_defaults(settings, inputs)
+        grid, idle = _expand(settings, values, inputs, memory)
+        for key in settings.values.keys() & idle.keys():
+            raise InputError(f"{key} has no effect {idle[key]}", key)
+    return grid
+
+
+def theory_grid(settings: Settings, grid: Grid, inputs: Inputs, memory: float) -> Grid | None:
+    """The same sweep without simulation and with more values of delta, if it has a theory."""
+    deltas, first = grid.axes.get("delta", []), grid.points[0]
+    if not (1 < len(deltas) < CURVE_POINTS and first.trial is not None):
+        return None
+    names = [name for name in settings.schemas if method(name).has_curve(_first(grid, name))]
+    others = {k: v for k, v in grid.axes.items() if k not in ("delta", "trial", "method")}
+    others = {k: v for k, v in others.items() if k not in first.options.sampling_keys}
+    if not names or math.prod(map(len, others.values())) > 12:
+        return None
+    low, high = min(deltas), max(deltas)
+    values = {k: v for k, v in settings.values.items() if k not in first.options.sampling_keys}
+    values |= {k: [False] for k in values if traits(settings.fields[k]).group == "Extras"}
+    values |= others | {"trials": [0], "delta": spaced(low, high, CURVE_POINTS, is_wide(deltas))}
+    schemas = {name: settings.schemas[name] for name in names}
+    return _expand(replace(settings, schemas=schemas), values, inputs, memory)[0]
+
+
+def is_wide(values: Any) -> bool:
+    """Whether a sweep is better seen on a logarithmic scale."""
+    ordered = np.unique(values)
+    if ordered[0] <= 0 or ordered[-1] < 20 * ordered[0]:
+        return False
+    return len(ordered) < 3 or bool(np.median(ordered) < 0.25 * ordered[-1])
+
+
+def _first(grid: Grid, name: str) -> Any:
+    return next(point.options for point in grid.points if point.method == name)
+
+
+def _with_defaults(settings: Settings, inputs: Inputs) -> dict[str, list[Any]]:
+    values = dict(settings.values)
+    check_size(len(settings.schemas), values)
+    for name, schema in settings.schemas.items():
+        corners = list(_cells(schema, _corners(values)))
+        values = method(name).defaults(corners, inputs) | values
+    return {key: values[key] for key in settings.fields if key in values}
+
+
+def _corners(values: Values) -> Values:
+    return {
+        key: sorted({min(axis), max(axis)}) if isinstance(axis[0], int | float) else axis
+        for key, axis in values.items()
+    }
+
+
+def _cells(schema: type[Options], values: Values) -> Iterator[Options]:
+    # Each value was validated on its own, so the copies need not be.
+    own = [key for key in values if key in schema.model_fields]
+    base = schema.model_construct(**{key: values[key][0] for key in own})
+    swept = [key for key in values if len(values[key]) > 1]
+    for cell in itertools.product(*(values[key] for key in swept)):
+        yield base.model_copy(update={k: v for k, v in zip(swept, cell, strict=True) if k in own})
+
+
+def _expand(
+    settings: Settings, values: Values, inputs: Inputs, memory: float
+) -> tuple[Grid, dict[str, str]]:
+    """The grid, and the settings that have no effect at any of its points."""
+    check_size(len(settings.schemas), values)
+    for name, schema in settings.schemas.items():  # corners first: a refusal should be quick
+        for options in _cells(schema, _corners(values)):
+            method(name).check(options, inputs)
+            check_memory(method(name), options, inputs, memory)
+
+    trials = values.get("trials", [1])[0]
+    points: list[Point[Any]] = []
+    costs: dict[str, Cost] = {}
+    used: dict[str, Any] = {}
+    idle: dict[str, str] = {}
+    for name, schema in settings.schemas.items():
+        work, identify = method(name), _Identifier(schema, values, inputs)
+        for options in _cells(schema, values):
+            work.check(options, inputs)
+            cost, unused = work.cost(options, inputs), options.unused()
+            if cost.memory > memory:
+                check_memory(work, options, inputs, memory)
+            idle |= unused
+            used |= {k: v for k, v in vars(options).items() if k not in unused}
+            drawn = "trials" in schema.model_fields and "trials" not in unused and trials > 0
+            identity = identify(options, unused)
+            text = repr((name, identity))
+            for trial in range(max(trials, 1)):
+                own = trial if drawn else None
+                key = hashlib.sha256(f"{text}{own}".encode()).hexdigest()[:24]
+                points.append(Point(name, options, own, identity, key))
+                costs[key] = cost
+    check_storage(sum(costs[point.key].stored for point in points), memory)
+
+    methods = list(settings.schemas)
+    axes = {"method": methods, **values, "trial": list(range(trials))}
+    axes = {key: axis for key, axis in axes.items() if len(axis) > 1}
+    spec = {"method": methods[0]} | {k: v for k, v in used.items() if v not in (None, {})} | axes
+    spec.pop("trial", None)
+    spec["figure"] = settings.run.figure.model_dump(exclude_defaults=True)
+    grid = Grid(_plain(spec), axes, points, costs)
+    return grid, {key: why for key, why in idle.items() if key not in used}
+
+
+class _Identifier:
+    """Gives the settings that decide a point's values, in a form that survives a moved file."""
+
+    def __init__(self, schema: type[Options], values: Values, inputs: Inputs) -> None:
+        fields = schema.model_fields
+        self._skipped = {"trials", *(k for k in fields if traits(fields[k]).kind == "output")}
+        self._fixed = {
+            key: _plain(values[key][0])
+            for key in fields
+            if key in values and traits(fields[key]).kind == "mapping"
+        }
+        self._files = {
+            key: {
+                value: [inputs[n].digest for n in (value if isinstance(value, tuple) else [value])]
+                for value in values[key]
+                if is_file(fields[key], value)
+            }
+            for key in fields.keys() & values.keys()
+            if traits(fields[key]).kind in ("file", "files")
+        }
+
+    def __call__(self, options: Options, unused: Mapping[str, str]) -> dict[str, Any]:
+        own = vars(options) | self._fixed
+        for key, digests in self._files.items():
+            own[key] = digests.get(own[key], own[key])
+        skipped = self._skipped | unused.keys()
+        if own.get("trials") == 0:
+            skipped |= options.sampling_keys
+        # Settings left off are omitted, so that a new one in a later release moves no seed.
+        return {
+            key: value
+            for key, value in sorted(own.items())
+            if key not in skipped and value is not None and value is not False and value != {}
+        }
+
+
+def _plain(value: Any) -> Any:
+    """The value as JSON types. A Python function is known by what it returns."""
+
+    def describe(function: Any) -> str:
+        probe = np.asarray(function(np.linspace(-12, 12, 4801)), dtype=np.float32)
+        return f"function {hashlib.sha256(probe.tobytes()).hexdigest()[:16]}"
+
+    return to_jsonable_python(value, fallback=describe)

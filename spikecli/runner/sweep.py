@@ -1,0 +1,174 @@
+"""A whole run: reuse what exists, compute the rest, and store the result."""
+
+import platform
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import scipy
+
+from spikecli.errors import InputError
+from spikecli.files.atomic import file_digest
+from spikecli.files.checkpoints import Checkpoints
+from spikecli.files.export import write_estimate
+from spikecli.files.hdf5 import read_result, write_result
+from spikecli.files.machine import usable_memory
+from spikecli.files.result import Result, Values, gather
+from spikecli.methods import method
+from spikecli.methods.base import Inputs, Point
+from spikecli.runner import executors, outputs
+from spikecli.runner.batches import Supplies, make_batches
+from spikecli.runner.grid import Grid, build_grid, theory_grid
+from spikecli.runner.inputs import read_inputs
+from spikecli.runner.observer import Observer
+from spikecli.spec.settings import Settings, locating
+from spikecli.version import __version__, fingerprint
+
+Draw = Callable[[Result, Sequence[Path]], None]
+_UNSAVED_SECONDS = 0.1
+
+
+def run_sweep(
+    settings: Settings, observer: Observer, *, store: bool, force: bool, draw: Draw | None
+) -> Result:
+    """Run every point. The result is written if `store` is set or the settings name a file."""
+    memory = settings.run.memory * 1e9 if settings.run.memory else usable_memory()
+    inputs = read_inputs(settings)
+    grid = build_grid(settings, inputs, memory)
+    with locating(settings.given):
+        files = outputs.choose_outputs(settings, grid, store, draw is not None)
+    outputs.check_targets(files.paths, outputs.sources(settings, inputs))
+    theory = theory_grid(settings, grid, inputs, memory) if files.figures else None
+    for matrix in inputs.values():
+        for note in matrix.notes:
+            observer.say(f"{matrix.name}: {note}")
+
+    with outputs.holding(files, observer.say), locating(settings.given):
+        old = None if force else outputs.existing_result(files, grid)
+        saved = Checkpoints(files.hidden("partial"), fingerprint()) if files.result else None
+        sweep = _Sweep(settings, inputs, memory, observer, saved)
+        sweep.reuse([grid, theory], _stored(old, [] if force else files.relatives()))
+        sweep.compute(grid, "points")
+        if theory:
+            sweep.compute(theory, "theory")
+        result = replace(
+            sweep.assemble(grid), theory=theory and sweep.assemble(theory), path=files.result
+        )
+        sweep.export(grid, result, files.exports)
+        if files.result and saved:
+            write_result(files.result, result)
+            saved.clear()
+            if draw:
+                draw(result, files.figures)
+    observer.wrote(files.paths)
+    return result
+
+
+def _stored(old: Result | None, relatives: Iterable[Path]) -> Iterator[Values]:
+    def results() -> Iterator[Result | None]:
+        yield old
+        for path in relatives:
+            with suppress(InputError):  # a stranger's file among ours has nothing to offer
+                yield read_result(path)
+
+    for result in results():
+        if result and result.provenance["fingerprint"] == fingerprint():
+            yield from result.points()
+            yield from result.theory.points() if result.theory else ()
+
+
+class _Sweep:
+    """The points that are done so far, and the means to do the others."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        inputs: Inputs,
+        memory: float,
+        observer: Observer,
+        saved: Checkpoints | None,
+    ) -> None:
+        self._run, self._inputs, self._memory = settings.run, inputs, memory
+        self._observer, self._saved = observer, saved
+        self._done: dict[str, Values] = {}
+        self._prepared: dict[str, Any] = {}
+
+    def reuse(self, grids: Sequence[Grid | None], stored: Iterable[Values]) -> None:
+        missing = {key for grid in grids if grid for key in grid.costs}
+        for source in (self._saved.load() if self._saved else (), stored):
+            for values in source:
+                if (key := str(values["point_key"])) in missing and not values.get("reason"):
+                    self._done[key] = values
+                    missing.remove(key)
+                if not missing:
+                    return
+
+    def compute(self, grid: Grid, label: str) -> None:
+        todo = {point.key: point for point in grid.points if point.key not in self._done}
+        if label == "points" and (reused := len(grid.costs) - len(todo)):
+            self._observer.say(f"Reusing {reused} of {len(grid.costs)} points")
+        if not todo:
+            return
+        unsaved: list[Values] = []
+        seconds = 0.0
+        with self._observer.counting(label, len(todo)), closing(self._start(grid, todo)) as work:
+            for finished in work:
+                self._done |= {str(values["point_key"]): values for values in finished}
+                unsaved += finished
+                seconds += sum(v for one in finished if isinstance(v := one.get("seconds"), float))
+                if self._saved and seconds > _UNSAVED_SECONDS:
+                    self._saved.save(unsaved)
+                    unsaved, seconds = [], 0.0
+                self._observer.advance(len(finished))
+
+    def _start(self, grid: Grid, todo: dict[str, Point[Any]]) -> executors.Finished:
+        prepared = {point.method: self._prepare(point) for point in todo.values()}
+        supplies = Supplies(prepared, self._memory, fingerprint())
+        batches = make_batches(todo.values(), grid.costs)
+        if self._run.scheduler:
+            return executors.run_on_dask(batches, supplies, self._run.scheduler)
+        peak = max(grid.costs[key].memory + grid.costs[key].growth for key in todo)
+        workers = executors.count_workers(batches, peak, self._memory, self._run.workers)
+        if workers > 1:
+            return executors.run_on_pool(batches, supplies, workers)
+        return executors.run_here(batches, supplies, self._observer.step)
+
+    def _prepare(self, point: Point[Any]) -> Any:
+        if point.method not in self._prepared:
+            self._prepared[point.method] = method(point.method).prepare(point.options, self._inputs)
+        return self._prepared[point.method]
+
+    def assemble(self, grid: Grid) -> Result:
+        axes = {
+            key: np.array(axis, dtype=object if isinstance(axis[0], str) else None)
+            for key, axis in grid.axes.items()
+        }
+        variables = gather(axes, [self._done[point.key] for point in grid.points])
+        labels = {}
+        if data := self._inputs.get(grid.spec.get("data", "")):
+            dims = {dim for variable in variables.values() for dim in variable.dims}
+            given = {"row": data.row_labels, "column": data.column_labels}
+            labels = {k: np.array(v, dtype=object) for k, v in given.items() if v and k in dims}
+        libraries = {module.__name__: module.__version__ for module in (np, scipy, h5py)}
+        provenance = {
+            "versions": {"spikecli": __version__, "python": platform.python_version()} | libraries,
+            "fingerprint": fingerprint(),
+            "inputs": {name: matrix.digest for name, matrix in self._inputs.items()},
+            "exports": {},
+        }
+        return Result(grid.spec, axes, variables, labels, provenance)
+
+    def export(self, grid: Grid, result: Result, exports: dict[str, Path]) -> None:
+        if "estimate" in exports and "estimate" in result:
+            dims, data, _ = result.variables["estimate"]
+            labels = [result.labels[dim].tolist() if dim in result.labels else None for dim in dims]
+            write_estimate(exports["estimate"], data, labels)
+        for key in exports.keys() - {"estimate"}:
+            point = next(point for point in reversed(grid.points) if hasattr(point.options, key))
+            method(point.method).export(point.options, self._prepare(point))
+        written = {key: file_digest(path) for key, path in exports.items() if path.exists()}
+        result.provenance["exports"].update(written)

@@ -1,0 +1,80 @@
+"""Priors and activations that a spec defines, and the `a/b/c` notation for lists of numbers."""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, WrapValidator
+from pydantic import model_validator as check_together
+
+from spikecli.spec.schema import Record, canonical
+from spikecli.spec.sweeps import items
+
+
+class Component(Record):
+    """One Gaussian of a mixture. Without a variance it is a point mass."""
+
+    weight: float = Field(gt=0)
+    mean: float = 0
+    variance: float = Field(0, ge=0)
+
+
+class Pieces(Record):
+    """slopes[j]·x + offsets[j] between kinks j − 1 and j."""
+
+    kinks: tuple[float, ...] = ()
+    slopes: tuple[float, ...]
+    offsets: tuple[float, ...]
+
+    @check_together(mode="after")
+    def _consistent(self) -> Self:
+        count = len(self.kinks) + 1
+        if len(self.slopes) != count or len(self.offsets) != count:
+            raise ValueError(f"{count - 1} kinks need {count} slopes and {count} offsets")
+        if any(left >= right for left, right in itertools.pairwise(self.kinks)):
+            raise ValueError("the kinks must increase")
+        if not any(self.slopes) and len(set(self.offsets)) == 1:
+            raise ValueError("the activation is constant")
+        return self
+
+
+def _check_mixture(components: tuple[Component, ...]) -> tuple[Component, ...]:
+    if abs((total := sum(one.weight for one in components)) - 1) > 1e-9:
+        raise ValueError(f"the weights add up to {total:.10g}, not to 1")
+    if not any(one.variance for one in components) and len({c.mean for c in components}) == 1:
+        raise ValueError("the prior is a constant")
+    return components
+
+
+def _function_or_pieces(value: Any, as_pieces: Callable[[Any], Pieces]) -> Any:
+    return value if callable(value) else as_pieces(value)
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    return tuple(float(part) for part in text.split("/"))
+
+
+def _slashed(value: Any) -> str:
+    text = "/".join(map(str, items(value)))
+    try:
+        parsed = numbers(text)
+    except ValueError:
+        raise ValueError(f"'{text[:60]}' is not a list of numbers like 2/3") from None
+    if not all(map(math.isfinite, parsed)):
+        raise ValueError("the numbers must be finite")
+    return "/".join(f"{number:.12g}" for number in parsed)
+
+
+def _prior_text(value: Any) -> str:
+    layers = (part.partition("+") for part in str(value).split("/"))
+    return "/".join(
+        canonical(name) + (f"+{_slashed(noise)}" if plus else "") for name, plus, noise in layers
+    )
+
+
+_TEXT_OR_NUMBERS = WithJsonSchema({"type": ["string", "number", "array"]})
+Slashed = Annotated[str, BeforeValidator(_slashed), _TEXT_OR_NUMBERS]
+PriorText = Annotated[str, BeforeValidator(_prior_text)]
+Mixture = Annotated[tuple[Component, ...], Field(min_length=1), AfterValidator(_check_mixture)]
+Activation = Annotated[Pieces, WrapValidator(_function_or_pieces)]

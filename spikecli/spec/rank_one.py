@@ -1,0 +1,248 @@
+"""Settings of the rank-one commands."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import StringConstraints
+
+from spikecli.spec.priors import Activation, Mixture, PriorText, Slashed
+from spikecli.spec.schema import Count, Name, Options, one_of, setting
+
+SEPARABLE = ("gaussian", "rademacher", "gauss-bernoulli", "sparse-rademacher", "bernoulli")
+SPARSE = frozenset(SEPARABLE[2:])
+_PRIOR_KEYS = ("prior", "alpha", "hidden", "latent", "sparsity", "covariance", "eigenvalues")
+
+
+class ModelOptions(Options):
+    """The spiked matrix and the prior of its spike."""
+
+    model: Annotated[str, *one_of("model", "wigner", "wishart")] = setting(
+        "wigner", "wigner: Y = vvᵀ/√p + noise. wishart: Y = uvᵀ/√p + noise.", "Model", sweep=True
+    )
+    beta: float = setting(
+        1.0, "Rows over columns, n/p, of a Wishart matrix.", "Model", sweep=True, ge=1e-6, le=1e6
+    )
+    prior: PriorText = setting(
+        "linear",
+        "Activations of a generative prior, input first (sign, relu/linear, sign+0.25), of linear, "
+        "sign, relu, leaky-relu, abs, hard-tanh and tanh. Or separable: "
+        f"{', '.join(SEPARABLE)}. Or covariance.",
+        "Model",
+        sweep=True,
+    )
+    alpha: float = setting(
+        2.0, "Compression p/k; 0 is the separable limit.", "Model", sweep=True, ge=0, le=1e8
+    )
+    hidden: Slashed | None = setting(
+        None, "Hidden widths over k, such as 2/3.", "Model", sweep=True, shown_default="1 each"
+    )
+    latent: Name = setting("gaussian", "Separable prior of the latent z.", "Model", sweep=True)
+    prior_u: Name = setting("gaussian", "Separable prior of u (Wishart).", "Model", sweep=True)
+    sparsity: float = setting(
+        0.1, "Share of non-zero entries in a sparse prior.", "Model", sweep=True, ge=1e-6, le=1
+    )
+    covariance: str | None = setting(
+        None,
+        "File with the matrix, or the spectrum, of the covariance prior.",
+        "Model",
+        kind="file",
+    )
+    eigenvalues: Slashed | None = setting(
+        None, "The covariance prior's spectrum, typed out: 0.1/0.4/2.5.", "Model"
+    )
+    activations: dict[Name, Activation] = setting(
+        {}, "Your own activations, by name: kinks, slopes and offsets.", "Model", kind="mapping"
+    )
+    mixtures: dict[Name, Mixture] = setting(
+        {},
+        "Your own separable priors, by name: a list of weight, mean and variance.",
+        "Model",
+        kind="mapping",
+    )
+    delta: float | None = setting(
+        None,
+        "Noise variance of one entry of Y; on data, in its units.",
+        "Model",
+        sweep=True,
+        gt=0,
+        shown_default="a range across the transition; on data, estimated",
+    )
+
+    @property
+    def is_generative(self) -> bool:
+        return self.prior not in (*SEPARABLE, "covariance") and self.prior not in self.mixtures
+
+    def unused(self) -> dict[str, str]:
+        unused = self._unused_by_prior()
+        names = {self.latent if self.is_generative else self.prior}
+        if self.model == "wigner":
+            unused |= dict.fromkeys(("beta", "prior_u"), "on the wigner model")
+        else:
+            names.add(self.prior_u)
+        if not names & SPARSE:
+            unused["sparsity"] = "unless a prior is sparse"
+        return unused
+
+    def _unused_by_prior(self) -> dict[str, str]:
+        keys = [] if self.prior == "covariance" else ["covariance", "eigenvalues"]
+        if not self.is_generative:
+            keys += ["alpha", "hidden", "latent"]
+        elif "/" not in self.prior:
+            keys.append("hidden")
+        depth = ", which has no hidden layer" if self.is_generative and "hidden" in keys else ""
+        return {
+            key: f"on the prior '{self.prior}'{depth if key == 'hidden' else ''}" for key in keys
+        }
+
+
+class SeOptions(ModelOptions):
+    """Exact limits from state evolution: overlaps, MMSE, mutual information, thresholds."""
+
+    path: bool = setting(False, "Store and draw the overlap at each step.", "Extras")
+    potential: bool = setting(False, "Store and draw the potential i_RS(q).", "Extras")
+
+
+class PhaseDiagramOptions(ModelOptions):
+    """Map the MMSE and the easy, hard and impossible phases against delta."""
+
+
+class EstimatorOptions(ModelOptions):
+    """An algorithm, on simulated instances or on a matrix of the user's."""
+
+    instance_keys: ClassVar = frozenset(ModelOptions.model_fields) | {"p", "seed", "spikes"}
+    sampling_keys: ClassVar = frozenset({"p", "seed", "sampler", "max_iter", "tol", "damping"})
+    size_key: ClassVar = "p"
+
+    p: Count = setting(10_000, "Length of the spike.", "Simulation", sweep=True, ge=2)
+    trials: Count = setting(1, "Instances per point; 0 gives the theory alone.", "Simulation", ge=0)
+    seed: Count = setting(0, "Root seed.", "Simulation", sweep=True, ge=0)
+    sampler: Annotated[str, *one_of("sampler", "auto", "dense", "lazy")] = setting(
+        "auto", "dense stores the Gaussian matrices; lazy does not.", "Simulation", sweep=True
+    )
+    spikes: str | None = setting(
+        None, "Simulate with this file's rows as spikes, one per trial.", "Simulation", kind="file"
+    )
+    max_iter: Count = setting(500, "Step limit.", "Algorithm", sweep=True, ge=1, le=1_000_000)
+    tol: float = setting(
+        1e-4, "Relative change at which to stop.", "Algorithm", sweep=True, ge=1e-12, lt=1
+    )
+    data: str | None = setting(
+        None, "Your matrix: symmetric, or with samples in rows.", "Your data", kind="file"
+    )
+    center: bool = setting(True, "Centre the columns of a matrix of samples.", "Your data")
+    shape: Annotated[Name, StringConstraints(pattern=r"^[1-9]\d*x[1-9]\d*$")] | None = setting(
+        None, "Draw the signal as an image of this shape, such as 28x28.", "Your data"
+    )
+    standardize: bool = setting(
+        False, "Centre each example and spike, and scale it to ‖v‖² = p.", "Your data"
+    )
+
+    @property
+    def learns(self) -> bool:
+        """Whether the prior comes from examples."""
+        return False
+
+    def unused(self) -> dict[str, str]:
+        unused = super().unused()
+        if self.learns:
+            unused |= dict.fromkeys(_PRIOR_KEYS, "when the prior is learned from examples")
+        if self.data:
+            keys = ("model", "beta", "prior_u", "alpha", "hidden", "p", "trials", "sampler")
+            unused |= dict.fromkeys((*keys, "spikes"), "on data, whose sizes come from the files")
+        else:
+            unused["center"] = "without data"
+            if self.spikes:
+                unused["p"] = "with spikes, whose length is p"
+            else:
+                unused["shape"] = "without data or spikes"
+        if not (self.spikes or self.learns):
+            unused["standardize"] = "without examples or spikes"
+        return unused
+
+
+class PcaOptions(EstimatorOptions):
+    """Principal components: the leading eigenvectors, with no use of a prior."""
+
+    rank: Count | None = setting(
+        None, "Spikes to return from data.", "Your data", ge=1, shown_default="as many as found"
+    )
+
+    def unused(self) -> dict[str, str]:
+        unused = super().unused()
+        if self.data or self.spikes:
+            unused |= dict.fromkeys(_PRIOR_KEYS, "on pca, which uses no prior")
+        if self.data:
+            return unused | dict.fromkeys(("max_iter", "tol"), "on pca of data")
+        return unused | {"rank": "without data"}
+
+
+class PriorEstimatorOptions(EstimatorOptions):
+    """An algorithm that uses a prior, known or learned."""
+
+    examples: str | None = setting(
+        None, "Example signals, one per row, to learn the prior from.", "Your data", kind="file"
+    )
+    save_prior: str | None = setting(
+        None, "Write the learned prior to this .npy file.", "Your data", kind="output"
+    )
+    load_prior: str | None = setting(
+        None, "Use a prior that --save-prior wrote.", "Your data", kind="file"
+    )
+    weights: tuple[str, ...] | None = setting(
+        None, "Weight files of a known generative prior, input first.", "Your data", kind="files"
+    )
+
+    @property
+    def learns(self) -> bool:
+        return bool(self.examples or self.load_prior)
+
+    def unused(self) -> dict[str, str]:
+        unused = super().unused()
+        if not self.examples:
+            unused["save_prior"] = "without examples"
+            if not self.spikes:
+                unused["standardize"] = "without examples or spikes"
+        else:
+            unused["load_prior"] = "beside examples"
+        if self.learns or not self.is_generative:
+            unused["weights"] = "unless the prior is a generative one"
+        elif self.weights:
+            unused |= dict.fromkeys(("alpha", "hidden", "p"), "with weights, which fix the sizes")
+        return unused
+
+
+class LampOptions(PriorEstimatorOptions):
+    """Linearised AMP: a spectral method that uses the prior's second moment."""
+
+    rank: Count = setting(1, "Spikes to return from data.", "Your data", ge=1)
+    spectrum: bool = setting(False, "Store and draw the spectrum of Γ and its limit.", "Extras")
+
+    def unused(self) -> dict[str, str]:
+        return super().unused() | (
+            {"spectrum": "on data, whose spectrum is always drawn"}
+            if self.data
+            else {"rank": "without data"}
+        )
+
+
+class AmpOptions(PriorEstimatorOptions):
+    """Approximate message passing: the best known estimator for a given prior."""
+
+    init: Annotated[str, *one_of("init", "uninformed", "informed")] = setting(
+        "uninformed", "informed starts at the truth, and is labelled so.", "Algorithm", sweep=True
+    )
+    damping: float | None = setting(
+        None,
+        "Share of the old value kept at each step.",
+        "Algorithm",
+        sweep=True,
+        ge=0,
+        lt=1,
+        shown_default="0.3; 0.5 with a learned prior",
+    )
+    path: bool = setting(False, "Store and draw the overlap at each step.", "Extras")
+
+    def unused(self) -> dict[str, str]:
+        unused = super().unused()
+        if self.data:
+            unused |= dict.fromkeys(("init", "path"), "on data, where the truth is unknown")
+        return unused

@@ -1,0 +1,59 @@
+"""Settings of a run as a whole. None of them changes a value in the result."""
+
+from typing import Annotated
+
+from spikecli.spec.schema import Count, Name, Record, one_of, setting
+
+Scale = Annotated[str, *one_of("scale", "linear", "log")]
+
+
+class Figure(Record):
+    """How to draw the result. What is left out is chosen from the result itself."""
+
+    title: str | None = None
+    x: str | None = None
+    y: str | None = None
+    panels: str | None = None
+    xscale: Scale | None = None
+    yscale: Scale | None = None
+    ymax: float | None = None
+    delta_over_rho2: bool = False
+
+
+class RunOptions(Record):
+    layout: tuple[Name, ...] = setting(
+        (),
+        "Settles an ambiguous table: header, no-header, labels, no-labels, decimal-comma, "
+        "decimal-point, transpose. A word applies to data; examples:header to another file.",
+        "Your data",
+    )
+    out: str | None = setting(
+        None,
+        "The result file.",
+        "Output",
+        kind="output",
+        shown_default="results/, named after the settings",
+    )
+    estimate: str | None = setting(
+        None, "Also write the estimate to this .npy, .csv or .mat file.", "Output", kind="output"
+    )
+    figure: Figure = setting(
+        Figure(),
+        "How to draw: title, x, y, panels, xscale, yscale, ymax, delta_over_rho2.",
+        "Output",
+        kind="mapping",
+    )
+    formats: tuple[Annotated[str, *one_of("format", "png", "pdf", "svg")], ...] = setting(
+        ("png",), "Figure formats, of png, pdf and svg.", "Output"
+    )
+    workers: Count | None = setting(
+        None, "Local processes.", "Running", ge=1, le=1024, shown_default="automatic"
+    )
+    scheduler: str | None = setting(None, "Address of a Dask scheduler to run on.", "Running")
+    memory: float | None = setting(
+        None,
+        "Gigabytes that the run may use; on Dask, that one point may use.",
+        "Running",
+        gt=0,
+        shown_default="80% of the machine's",
+    )
