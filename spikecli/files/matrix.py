@@ -1,6 +1,7 @@
 """A matrix as it was read, with its labels and where it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ class Matrix:
     It may be the caller's own array, so nothing writes to it.
     """
 
-    values: Floats
+    values: Floats = field(compare=False)
     name: str
     digest: str
     path: Path | None = None
@@ -29,13 +30,35 @@ class Matrix:
     def size_text(self) -> str:
         return "{} x {}".format(*self.values.shape)
 
+    @cached_property
+    def is_symmetric(self) -> bool:
+        """To the rounding of single precision, in the entries that are there on both sides."""
+        values = self.values
+        if len(values) != values.shape[1]:
+            return False
+        tolerance = 1e-6 * (self.limits[1] - self.limits[0])
+        for start in range(0, len(values), 256):  # by strips, so that no copy is made
+            strip = slice(start, start + 256)
+            if (np.abs(values[strip, start:] - values[start:, strip].T) > tolerance).any():
+                return False
+        return True
+
+    @cached_property
+    def is_complete(self) -> bool:
+        return not np.isnan(self.values.max())
+
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        """The least and the greatest entry that is not missing."""
+        return float(np.fmin.reduce(self.values, None)), float(np.fmax.reduce(self.values, None))
+
     def require_complete(self, advice: str = "") -> None:
         """Refuse missing entries, naming the first."""
-        if np.isnan(self.values.sum()):
+        if not self.is_complete:
             row, column = np.argwhere(np.isnan(self.values))[0]
             raise InputError(f"{self.name}: row {row + 1}, column {column + 1} is missing{advice}")
 
     def require_varied(self) -> None:
         """Refuse a matrix whose observed entries are all equal."""
-        if not np.nanmax(self.values) > np.nanmin(self.values):
+        if not self.limits[1] > self.limits[0]:
             raise InputError(f"{self.name}: the matrix is constant")

@@ -99,3 +99,9 @@ class Method(Generic[OptionsT]):
 
     def export(self, options: OptionsT, prepared: Any) -> None:
         """Write the files that the method's `output` settings name."""
+
+
+def records(count: int, **columns: Any) -> list[Values]:
+    """The values of `count` points, from arrays over them and from what they share."""
+    lists = [np.broadcast_to(column, count).tolist() for column in columns.values()]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]

@@ -1,0 +1,157 @@
+"""State evolution for many settings at once.
+
+The state is x_l = log(q_l/(ρ_l − q_l)) for each level, the latent first and the spike last.
+A sweep preserves order, and equals one undamped step of AMP.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import expit
+
+from spikecli.core.bayes.table import Channel, Table
+from spikecli.core.priors.denoiser import Averages
+from spikecli.core.priors.gaussian import Spectrum
+from spikecli.core.priors.generative import Layer, Prior
+from spikecli.core.priors.piecewise import Linear
+from spikecli.core.priors.separable import Separable
+from spikecli.core.types import Floats
+
+FLOOR, CEILING = -23.0, 50.0
+"""An overlap below 1e-10 ρ is taken as none, and an error below 2e-22 ρ as exact recovery."""
+_LOG_SNR_RANGE = (-45.0, 60.0)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Models that share their denoisers, and differ in widths, β and Δ. Arrays have a row each.
+
+    With `log_snr`, the spike is seen through a plain Gaussian channel of that strength.
+    """
+
+    channels: tuple[Channel, ...]
+    rhos: Floats
+    u_channel: Channel | None
+    rho_u: float
+    widths: Floats
+    beta: Floats
+    delta: Floats
+    delta_c: Floats
+    log_snr: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.delta)
+
+    def take(self, rows: Floats, **changes: Floats) -> "Cells":
+        names = ("widths", "beta", "delta", "delta_c", "log_snr")
+        own = {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
+        return replace(self, **own | changes)
+
+    def overlap(self, x: Floats) -> Floats:
+        return np.where(x > FLOOR, self.rhos * expit(x), 0)
+
+    def error(self, x: Floats) -> Floats:
+        return np.where(x < CEILING, self.rhos * np.where(x > FLOOR, expit(-x), 1), 0)
+
+    def u_averages(self, q_v: Floats) -> Averages:
+        assert self.u_channel is not None
+        log_a = _log(q_v / self.delta)
+        return self.u_channel(log_a, np.zeros_like(log_a))
+
+    def q_u(self, q_v: Floats) -> Floats:
+        logit = self.u_averages(q_v).logit
+        return np.where(logit > FLOOR, self.rho_u * expit(logit), 0)
+
+    def log_signal(self, q_v: Floats) -> Floats:
+        """log A of the message that the matrix sends to v."""
+        if self.log_snr is not None:
+            return self.log_snr
+        if self.u_channel is None:
+            return _log(q_v / self.delta)
+        return _log(self.beta * self.rho_u * expit(self.u_averages(q_v).logit) / self.delta)
+
+    def sweep(self, x: Floats) -> Floats:
+        logits = [averages.logit for _, averages in self._descend(x)]
+        return np.clip(np.column_stack(logits), FLOOR, CEILING)
+
+    def prior_information(self, x: Floats) -> Floats:
+        """(1/α)[I_z + Σ α_{l+1} I_l − ½ α_l A_l (ρ_l − q_l)]; at α = 0 only the last I_l is left."""
+        levels, error, alpha = self._descend(x), self.error(x), self.widths[:, -1]
+        total = np.array(levels[-1][1].information)
+        for level, (log_a, averages) in enumerate(levels[:-1]):
+            share = np.divide(self.widths[:, level], alpha, np.zeros_like(alpha), where=alpha > 0)
+            total += share * (averages.information - np.exp(log_a) * error[:, level] / 2)
+        return total
+
+    def matrix_information(self, q_v: Floats, error: Floats) -> Floats:
+        """The rest of i_RS."""
+        if self.u_channel is None:
+            return error**2 / (4 * self.delta)
+        u = self.u_averages(q_v)
+        return self.beta * (self.rho_u * expit(-u.logit) * error / (2 * self.delta) + u.information)
+
+    def information(self, x: Floats) -> Floats:
+        """i_RS, which is the mutual information at the fixed point where it is least."""
+        q_v, error = self.overlap(x)[:, -1], self.error(x)[:, -1]
+        return self.prior_information(x) + self.matrix_information(q_v, error)
+
+    def _descend(self, x: Floats) -> list[tuple[Floats, Averages]]:
+        """The strength of the message at each level and what it yields there, the latent first."""
+        log_a = self.log_signal(self.rhos[-1] * expit(x[:, -1]))
+        levels = []
+        for level in range(len(self.channels) - 1, 0, -1):
+            levels.append((log_a, averages := self.channels[level](log_a, x[:, level - 1])))
+            ratio = self.widths[:, level] / self.widths[:, level - 1]
+            log_a = np.clip(np.log(ratio + 1e-300) + averages.log_gain, *_LOG_SNR_RANGE)
+        levels.append((log_a, self.channels[0](log_a, np.zeros_like(log_a))))
+        return levels[::-1]
+
+
+def make_cells(
+    priors: Sequence[Prior],
+    u: Separable | None,
+    beta: Floats,
+    delta: Floats,
+    tabulated: bool = False,
+) -> Cells:
+    """`priors` differ in their widths at most. Without `u` the model is Wigner's."""
+    first = priors[0]
+    rhos = [level.rho for level in first.levels]
+    channels = [_prior_channel(first.latent, tabulated)]
+    channels += [_layer_channel(*pair, tabulated) for pair in zip(first.layers, rhos, strict=False)]
+    chi = np.array([prior.chi for prior in priors])
+    delta_c = chi if u is None else u.rho * np.sqrt(beta * chi)
+    if not first.is_centred or (u is not None and not Prior(u).is_centred):
+        delta_c = np.full_like(chi, np.nan)
+    return Cells(
+        tuple(channels),
+        np.array(rhos),
+        u and _prior_channel(u, tabulated),
+        u.rho if u else 1.0,
+        np.array([(1.0, *prior.widths) for prior in priors]),
+        beta,
+        delta,
+        delta_c,
+    )
+
+
+def _log(a: Floats) -> Floats:
+    return np.clip(np.log(a + 1e-300), *_LOG_SNR_RANGE)
+
+
+@lru_cache(maxsize=64)
+def _prior_channel(prior: Separable | Spectrum, tabulated: bool) -> Channel:
+    channel: Callable[[Floats, Floats], Averages] = lambda log_a, x: prior.average(np.exp(log_a))  # noqa: E731
+    closed_form = isinstance(prior, Separable) and len(prior.components) == 1
+    return Table(channel, depends_on_x=False) if tabulated and not closed_form else channel
+
+
+@lru_cache(maxsize=64)
+def _layer_channel(layer: Layer, rho: float, tabulated: bool) -> Channel:
+    def channel(log_a: Floats, x: Floats) -> Averages:
+        q, v = rho * expit(x), rho * expit(-x) + layer.noise
+        return layer.activation.average(np.exp(log_a), q, v, rough=tabulated)
+
+    return Table(channel) if tabulated and not isinstance(layer.activation, Linear) else channel

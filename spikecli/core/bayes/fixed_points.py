@@ -1,0 +1,137 @@
+"""The fixed points of state evolution, and the choice between them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from spikecli.core.bayes.cells import CEILING, FLOOR, Cells
+from spikecli.core.types import Floats
+
+UNINFORMED = -14.0
+_MIDDLE_STARTS = (-1.0, 2.0, 5.0)
+_MOST_STEPS = 400
+_TOLERANCE = 1e-5
+_PROBE = 1e-6
+_STRIDE = 0.5
+
+
+class FixedPoints(NamedTuple):
+    """`rate` is the spectral radius of the sweep's Jacobian: near 1, small errors are amplified."""
+
+    x: Floats
+    converged: Floats
+    rate: Floats
+
+
+class Solution(NamedTuple):
+    """What AMP reaches from each start, and the fixed point of least i_RS, which is optimal."""
+
+    uninformed: Floats
+    informed: Floats
+    optimal: Floats
+    converged: Floats
+    sensitivity: Floats
+
+
+def solve(cells: Cells) -> Solution:
+    rows = np.arange(len(cells))
+    both = follow(cells.take(np.tile(rows, 2)), np.repeat([UNINFORMED, CEILING], len(rows)))
+    low, high = np.split(both.x, 2)
+    converged = both.converged.reshape(2, -1).all(axis=0)
+    share = expit(both.x[:, -1])
+    sensitivity = (
+        (share * (1 - share) / np.maximum(1 - both.rate, 1e-12)).reshape(2, -1).max(axis=0)
+    )
+    optimal = low.copy()
+    if (split := rows[differ(low, high)]).size:
+        # A third stable point may lie between the two, and be the best.
+        between = np.tile(split, len(_MIDDLE_STARTS))
+        middle = follow(cells.take(between), np.repeat(_MIDDLE_STARTS, len(split)))
+        candidates = np.concatenate([low[split], high[split], middle.x])
+        information = cells.take(np.concatenate([split, split, between])).information(candidates)
+        repeats = ~(differ(middle.x, low[between]) & differ(middle.x, high[between]))
+        information[2 * len(split) :][repeats | ~middle.converged] = np.inf
+        best = information.reshape(-1, len(split)).argmin(axis=0)
+        optimal[split] = candidates[best * len(split) + np.arange(len(split))]
+    return Solution(low, high, optimal, converged, sensitivity)
+
+
+def differ(x: Floats, y: Floats) -> Floats:
+    return np.abs(expit(x) - expit(y)).max(axis=1) > 1e-4
+
+
+def follow(cells: Cells, start: Floats) -> FixedPoints:
+    """The stable fixed point that iteration reaches from x = `start` at every level.
+
+    Plain sweeps take 37,000 steps at 0.1% from a threshold, and Newton's method also finds the
+    unstable points. So slow stretches are crossed by short implicit steps along the flow.
+    """
+    x = np.repeat(start[:, None], len(cells.rhos), axis=1)
+    converged, rate = np.zeros(len(x), bool), np.zeros(len(x))
+    zero_is_stable = (cells.delta >= cells.delta_c * (1 - 1e-9)) & (cells.log_snr is None)
+    for _ in range(_MOST_STEPS):
+        vanished = zero_is_stable & (x.max(axis=1) < -13)
+        x[vanished], converged[vanished], rate[vanished] = FLOOR, True, 0
+        if not (active := np.flatnonzero(~converged)).size:
+            break
+        here = x[active]
+        step = cells.take(active).sweep(here) - here
+        if (slow := np.abs(step).max(axis=1) < _STRIDE).any():
+            rows = active[slow]
+            step[slow], rate[rows] = _implicit_step(cells.take(rows), here[slow], step[slow])
+            converged[rows] = (np.abs(step[slow]).max(axis=1) < _TOLERANCE) & (rate[rows] < 1)
+        x[active] = np.clip(here + step, FLOOR, CEILING)
+    x[x < FLOOR + 1e-9], x[x > CEILING - 1e-9] = FLOOR, CEILING
+    return FixedPoints(x, converged, rate)
+
+
+def _implicit_step(cells: Cells, x: Floats, residual: Floats) -> tuple[Floats, Floats]:
+    """Solve (s − J)·step = residual, with s = 1 (Newton) where that is stable and short.
+
+    J has no negative entry, so for s above its spectral radius the step keeps to the flow.
+    """
+    count, size = x.shape
+    identity = np.eye(size)
+    probes = (x[:, None] + _PROBE * identity).reshape(-1, size)
+    moved = cells.take(np.repeat(np.arange(count), size)).sweep(probes).reshape(count, size, size)
+    jacobian = ((moved - (x + residual)[:, None]) / _PROBE).transpose(0, 2, 1)
+    rate = _spectral_radius(jacobian)
+    # Where q or its error is tiny the flow has no features, and a step may be longer.
+    stride = _STRIDE * (1 + np.maximum(np.abs(x) - 8, 0))
+
+    def attempt(gap: Floats) -> tuple[Floats, Floats]:
+        matrix = (rate + gap)[:, None, None] * identity - jacobian
+        step = np.linalg.solve(matrix, residual[..., None])[..., 0]
+        return step, np.maximum((np.abs(step) / stride).max(axis=1), 1)
+
+    gap = np.maximum(np.abs(1 - rate), 1e-9)
+    step, excess = attempt(gap)
+    if (excess > 1).any():  # a larger s shortens the slow part of the step and spares the rest
+        step, excess = attempt(gap * excess)
+    return step / excess[:, None], rate
+
+
+def _spectral_radius(matrices: Floats) -> Floats:
+    if matrices.shape[1] != 2:
+        return np.linalg.eigvals(matrices).real.max(axis=1)
+    (a, b), (c, d) = matrices.transpose(1, 2, 0)  # one layer, for which LAPACK is most of the time
+    return (a + d) / 2 + np.sqrt(np.maximum((a - d) ** 2 / 4 + b * c, 0))
+
+
+def path(cells: Cells, start: Floats, most_steps: int) -> Floats:
+    """q_v of a single cell after each plain sweep from the state `start`, until it settles."""
+    states = [np.clip(start, FLOOR, CEILING)[None]]
+    while len(states) <= most_steps:
+        states.append(cells.sweep(states[-1]))
+        if np.abs(states[-1] - states[-2]).max() < 1e-6:
+            break
+    return cells.overlap(np.concatenate(states))[:, -1]
+
+
+def potential(cells: Cells, q_v: Floats) -> Floats:
+    """i_RS(q_v) of a single cell, with every other variable at its optimum."""
+    many = cells.take(np.zeros(len(q_v), int))
+    channel = many.take(np.arange(len(q_v)), log_snr=many.log_signal(q_v))
+    own = channel.prior_information(solve(channel).optimal)
+    return own + many.matrix_information(q_v, cells.rhos[-1] - q_v)

@@ -1,0 +1,113 @@
+"""Where two stable fixed points coexist, and where the one that AMP misses is the better."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from spikecli.core.bayes.cells import CEILING, Cells
+from spikecli.core.bayes.fixed_points import UNINFORMED, differ, follow, solve
+from spikecli.core.roots import boundary
+from spikecli.core.types import Floats
+
+_SCAN_STEP = 0.25
+_HALVINGS = 25
+
+
+class Thresholds(NamedTuple):
+    """AMP is suboptimal for delta_alg < Δ < delta_it. NaN means that there is no such line."""
+
+    delta_alg: Floats
+    delta_it: Floats
+    delta_spinodal: Floats
+
+
+def thresholds(columns: Cells) -> Thresholds:
+    """The lines of each cell's model; the cell's own Δ is ignored."""
+    lines = np.full((3, len(columns)), np.nan)
+    owners, seeds = _coexistence_seeds(columns)
+    if owners.size:
+        confirmed = _coexist(columns.take(owners), seeds)
+        owners, seeds = owners[confirmed], seeds[confirmed]
+    if not (found := np.unique(owners)).size:
+        return Thresholds(*lines)
+
+    cells, rows = columns.take(found), np.arange(len(found))
+    inside = np.array([f(seeds[owners == i]) for f in (min, max) for i in found])
+    smallest, largest = _range_of_delta(cells)
+    twice, outside = cells.take(np.tile(rows, 2)), np.concatenate([smallest, largest])
+    ends = boundary(lambda log_delta: _coexist(twice, log_delta), inside, outside, _HALVINGS)
+    low, high = np.split(ends, 2)
+    endless_low, endless_high = np.split(np.abs(ends - outside) < 1e-5, 2)
+
+    def is_hard(log_delta: Floats) -> Floats:
+        solution = solve(cells.take(rows, delta=np.exp(log_delta)))
+        return differ(solution.uninformed, solution.optimal)
+
+    hard = is_hard(low + 1e-3 * np.minimum(high - low, 1))
+    lines[0, found] = np.where(hard, np.where(endless_low, 0, np.exp(low)), np.nan)
+    lines[1, found] = np.where(hard, np.exp(boundary(is_hard, low, high, _HALVINGS)), np.nan)
+    lines[2, found] = np.where(endless_high, np.inf, np.exp(high))
+    return Thresholds(*lines)
+
+
+def _coexist(cells: Cells, log_delta: Floats) -> Floats:
+    rows = np.tile(np.arange(len(cells)), 2)
+    both = cells.take(rows, delta=np.exp(log_delta[rows]))
+    return differ(*np.split(follow(both, np.repeat([UNINFORMED, CEILING], len(cells))).x, 2))
+
+
+def _range_of_delta(cells: Cells) -> tuple[Floats, Floats]:
+    """log Δ at which nearly all of v is known, and far above every finite threshold."""
+    rho = cells.rhos[-1]
+    scale = (
+        rho**2 + 0 * cells.beta if cells.u_channel is None else rho * cells.rho_u * cells.beta**0.5
+    )
+    return np.log(scale) - 7, np.log(scale * (1 + _compression(cells)) / min(rho, 1)) + 7
+
+
+def _compression(cells: Cells) -> Floats:
+    return cells.widths[:, -1] / np.where(cells.widths > 0, cells.widths, 1).min(axis=1)
+
+
+def _coexistence_seeds(columns: Cells) -> tuple[Floats, Floats]:
+    """Values of log Δ at which two fixed points are likely, and the column of each.
+
+    The prior's answer q(A) to a Gaussian channel is a fixed point of the model at one Δ(A).
+    Two coexist wherever Δ(A) rises, or q(A) itself depends on the start. So a window far
+    narrower than any grid of Δ is still found.
+    """
+    log_rho = np.log(columns.rhos[-1])
+    lowest = -12 - np.log1p(_compression(columns)) + min(np.log(columns.rhos[0]), 0)
+    scans = [np.arange(7, low, -_SCAN_STEP)[::-1] - log_rho for low in lowest]
+    owners = np.repeat(np.arange(len(columns)), [len(scan) for scan in scans])
+    scan = columns.take(owners, log_snr=np.concatenate(scans))
+    low = follow(scan, np.full(len(scan), UNINFORMED)).x
+    log_delta = _log_delta(scan, low)
+
+    rising = np.flatnonzero((np.diff(log_delta) > 1e-7) & (np.diff(owners) == 0))
+    seeds = (log_delta[rising] + log_delta[rising + 1]) / 2
+    some = np.flatnonzero(np.round((np.concatenate(scans) + log_rho) / _SCAN_STEP) % 4 == 0)
+    high = follow(scan.take(some), np.full(len(some), CEILING)).x
+    split = differ(low[some], high)
+    if split.any():
+        seeds = np.append(seeds, _log_delta(scan.take(some[split]), high[split]))
+    owners = np.append(owners[rising], owners[some[split]])
+    smallest, largest = _range_of_delta(columns.take(owners))
+    return owners, np.clip(seeds, smallest, largest)
+
+
+def _log_delta(scan: Cells, x: Floats) -> Floats:
+    """The Δ at which the matrix sends the scan's A back to an overlap x."""
+    assert scan.log_snr is not None
+    q_v, log_snr = scan.rhos[-1] * expit(x[:, -1]), scan.log_snr
+    if scan.u_channel is None:
+        return np.log(q_v) - log_snr
+
+    def sends_more(log_delta: Floats) -> Floats:
+        cells = scan.take(np.arange(len(scan)), delta=np.exp(log_delta))
+        q_u = cells.rho_u * expit(cells.u_averages(q_v).logit)
+        return np.log(cells.beta * q_u) - log_delta > log_snr
+
+    ceiling = np.log(scan.beta * scan.rho_u) - log_snr
+    return boundary(sends_more, ceiling - 32, ceiling, 36)

@@ -1,0 +1,146 @@
+"""The prior of the spike: a latent vector and any number of random layers, from none."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.priors.activation import Activation
+from spikecli.core.priors.denoiser import Posterior
+from spikecli.core.priors.gaussian import Spectrum
+from spikecli.core.priors.separable import Separable
+from spikecli.core.quadrature import gaussian_rule
+from spikecli.core.types import Floats
+
+_NO_MEAN = 1e-10
+"""A squared mean below this share of ρ counts as zero, as overlaps below it do."""
+
+
+class Response(NamedTuple):
+    """E φ, Var φ and E φ′ over x ~ N(ω, V)."""
+
+    mean: Floats
+    variance: Floats
+    slope: Floats
+
+
+@dataclass(frozen=True)
+class Layer:
+    """h ↦ φ(Wh/√k + √noise·ε)."""
+
+    activation: Activation
+    noise: float = 0.0
+
+    def apply(self, x: Floats, rng: np.random.Generator) -> Floats:
+        if self.noise:
+            x = x + self.noise**0.5 * rng.standard_normal(len(x))
+        return self.activation(x)
+
+    def denoise(self, b: Floats, a: float, omega: Floats, v: float) -> Posterior:
+        return self.activation.denoise(b, a, omega, v + self.noise)
+
+    def response(self, omega: Floats, v: float) -> Response:
+        silent, step = np.zeros_like(omega), 3e-3 * (v + self.noise) ** 0.5
+        here = self.denoise(silent, 0.0, omega, v)
+        means = [self.denoise(silent, 0.0, omega + j * step, v).mean for j in (-2, -1, 1, 2)]
+        slope = (8 * (means[2] - means[1]) - (means[3] - means[0])) / (12 * step)
+        return Response(here.mean, here.variance, slope)
+
+    def skew(self, rho: float) -> tuple[float, float]:
+        """E φ″ and E φ³ over a centred input of variance `rho`."""
+        variance = rho + self.noise
+        t, weights = gaussian_rule(np.array(0.0), variance**0.5, 0.05, self.activation.kinks)
+        h = self.activation(variance**0.5 * t)
+        return weights @ (h * (t * t - 1)) / variance, weights @ h**3
+
+
+class Level(NamedTuple):
+    """Moments of one hidden vector, per entry.
+
+    `mean` is E h over everything. `known` is the mean square of E[h | weights]: the overlap that
+    needs no data. `gain` is the mean square of E φ′ in the layer below.
+    """
+
+    rho: float
+    mean: float
+    known: float
+    gain: float
+
+
+@dataclass(frozen=True)
+class Prior:
+    """`widths` are k₂/k, …, p/k: one for each layer, ending in α."""
+
+    latent: Separable | Spectrum
+    layers: tuple[Layer, ...] = ()
+    widths: tuple[float, ...] = ()
+
+    @cached_property
+    def levels(self) -> tuple[Level, ...]:
+        return _levels(self.latent, self.layers)
+
+    @property
+    def rho(self) -> float:
+        return self.levels[-1].rho
+
+    @property
+    def ratios(self) -> tuple[float, ...]:
+        """Outputs per input of each layer."""
+        return tuple(out / own for own, out in zip((1, *self.widths), self.widths, strict=False))
+
+    @property
+    def is_centred(self) -> bool:
+        return not any(level.known for level in self.levels)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether v and −v are equally likely."""
+        return self.latent.is_symmetric and all(layer.activation.is_odd for layer in self.layers)
+
+    @cached_property
+    def chi(self) -> float:
+        """tr(Σ²)/p of the covariance: χ ← variance² + ratio·gain²·χ at each layer."""
+        chi = self.latent.chi if self.is_centred else (self.latent.rho - self.levels[0].known) ** 2
+        for level, ratio in zip(self.levels[1:], self.ratios, strict=True):
+            chi = (level.rho - level.known) ** 2 + ratio * level.gain**2 * chi
+        return chi
+
+
+@lru_cache(maxsize=256)
+def _levels(latent: Separable | Spectrum, layers: tuple[Layer, ...]) -> tuple[Level, ...]:
+    def level(rho: float, mean: float, known: float, gain: float) -> Level:
+        return Level(rho, *((mean, known) if known > _NO_MEAN * rho else (0.0, 0.0)), gain)
+
+    levels = [level(latent.rho, latent.mean, latent.mean**2, 0.0)]
+    for layer in layers:
+        rho, _, known, _ = levels[-1]
+        t, weights = np.zeros(1), np.ones(1)
+        if known:
+            step = 0.4 * min(1, ((rho - known + layer.noise) / known) ** 0.5)
+            t, weights = gaussian_rule(np.array(0.0), known**0.5, step)
+        mean, variance, slope = layer.response(known**0.5 * t, rho - known)
+        moments = np.array([mean**2 + variance, mean, mean**2, slope**2]) @ weights
+        levels.append(level(*moments.tolist()))
+    return tuple(levels)
+
+
+@dataclass(frozen=True)
+class Uncompressed:
+    """The limit α = 0 as a prior of v: with endless inputs, the last layer's units are independent."""
+
+    layer: Layer
+    omega: Floats
+    v: float
+    rho: float
+
+    @cached_property
+    def mean(self) -> Floats:
+        return self.layer.response(self.omega, self.v).mean
+
+    def sample(self, size: int, rng: np.random.Generator) -> Floats:
+        return self.layer.apply(self.omega + self.v**0.5 * rng.standard_normal(size), rng)
+
+    def estimate(self, b: Floats, a: float) -> tuple[Floats, float]:
+        posterior = self.layer.denoise(b, a, self.omega, self.v)
+        return posterior.mean, float(posterior.variance.mean())

@@ -1,0 +1,95 @@
+"""The limiting spectrum of Σ = E vvᵀ, through its transform m(w) = ⟨σ/(w + σ)⟩."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.priors.gaussian import Spectrum
+from spikecli.core.priors.generative import Prior
+from spikecli.core.types import Floats
+
+
+class Stage(NamedTuple):
+    """Σ ← gain·WΣWᵀ/k + floor·I, with `ratio` outputs per input."""
+
+    ratio: float
+    gain: float
+    floor: float
+
+
+class Transform(NamedTuple):
+    """w, m(w) and k² = ⟨σ²/(w + σ)²⟩, and whether this is the physical branch."""
+
+    w: Floats
+    m: Floats
+    k2: Floats
+    physical: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Law:
+    """Equally likely `atoms`, passed through random layers.
+
+    `rho` also counts the mean, which adds one eigenvalue of order p and leaves the rest alone.
+    Unless `exact`, the layers' gains vary from unit to unit and this is only their average.
+    """
+
+    atoms: Floats
+    stages: tuple[Stage, ...]
+    rho: float
+    exact: bool = True
+
+    @staticmethod
+    def of(prior: Prior) -> "Law":
+        variances = [level.rho - level.known for level in prior.levels]
+        latent = prior.latent
+        atoms = latent.eigenvalues if isinstance(latent, Spectrum) else np.array(variances[:1])
+        stages: list[Stage] = []
+        exact = True
+        for index, (layer, ratio) in enumerate(zip(prior.layers, prior.ratios, strict=True)):
+            gain, variance = prior.levels[index + 1].gain, variances[index + 1]
+            exact &= layer.activation.is_linear or not prior.levels[index].known
+            floor = variance - gain * variances[index]
+            stages.append(Stage(ratio, gain, floor if floor > 1e-9 * variance else 0.0))
+            if ratio == 0 or gain * variances[index] < 1e-12 * variance:
+                atoms, stages = np.array([variance]), []
+        return Law(atoms, tuple(stages), prior.rho, exact)
+
+    @property
+    def moments(self) -> tuple[float, float]:
+        """⟨σ⟩ and ⟨σ²⟩, without the mean's eigenvalue."""
+        first, second = float(self.atoms.mean()), float(np.mean(self.atoms**2))
+        for ratio, gain, floor in self.stages:
+            first = gain * first + floor
+            second = first**2 + ratio * gain**2 * second
+        return first, second
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether Σ is a multiple of the identity, so that LAMP is PCA."""
+        return (
+            self.moments[1] < (1 + 1e-9) * self.rho**2 and self.moments[0] > (1 - 1e-9) * self.rho
+        )
+
+    @property
+    def rank(self) -> float:
+        """The share of eigenvalues that are not zero."""
+        share = float(np.mean(self.atoms > 0))
+        for ratio, _, floor in self.stages:
+            share = 1.0 if floor else min(share / ratio, 1.0)
+        return share
+
+    def transform(self, w: Floats) -> Transform:
+        """A rational curve in the atoms' own w, which each stage carries to the next."""
+        shares = self.atoms / (w[:, None] + self.atoms)
+        m, k2 = shares.mean(axis=1), (shares**2).mean(axis=1)
+        physical, positive = np.ones(len(w), bool), w.real > 0
+        for ratio, gain, floor in self.stages:
+            physical &= (k2.real < ratio) & ((w.real > 0) == positive)
+            w = gain * w * (ratio - m)
+            m, k2 = m / ratio, (ratio * k2 - 2 * m * k2 + m * m) / (ratio * (ratio - k2))
+            lift = floor / w
+            k2 = k2 + 2 * lift * (m - k2) + lift**2 * (1 - 2 * m + k2)
+            w, m = w - floor, m + lift * (1 - m)
+        return Transform(w, m, k2, physical)

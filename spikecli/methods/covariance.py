@@ -1,0 +1,50 @@
+"""A covariance that the user gives, as a matrix or as its eigenvalues."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.priors.gaussian import Gaussian, Spectrum, positive_part
+from spikecli.errors import InputError
+from spikecli.files.matrix import Matrix
+
+_ROUNDING = 1e-6
+
+
+class Covariance(NamedTuple):
+    """`gaussian` is there if the eigenvectors are known."""
+
+    spectrum: Spectrum
+    gaussian: Gaussian | None = None
+
+
+@lru_cache(maxsize=4)
+def read_covariance(matrix: Matrix) -> Covariance:
+    matrix.require_complete()
+    values = matrix.values
+    if 1 in values.shape:
+        return Covariance(spectrum_of(tuple(values.flat), "covariance"))
+    if not matrix.is_symmetric:
+        raise InputError(
+            f"{matrix.name} ({matrix.size_text}) is neither a symmetric matrix nor one row or "
+            "column of eigenvalues",
+            "covariance",
+        )
+    eigenvalues, eigenvectors = np.linalg.eigh(values)
+    spectrum_of(tuple(eigenvalues), "covariance", _ROUNDING)
+    gaussian = Gaussian(np.zeros(len(values)), *positive_part(eigenvalues, eigenvectors))
+    return Covariance(Spectrum(gaussian.eigenvalues), gaussian)
+
+
+@lru_cache(maxsize=16)
+def spectrum_of(eigenvalues: tuple[float, ...], key: str, rounding: float = 1e-12) -> Spectrum:
+    values = np.array(eigenvalues)
+    if values.min() < -rounding * values.max():
+        raise InputError(
+            f"the covariance is not positive semidefinite: it has the eigenvalue {values.min():.6g}",
+            key,
+        )
+    if not values.any():
+        raise InputError("the covariance is zero", key)
+    return Spectrum(np.maximum(values, 0))

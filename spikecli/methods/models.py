@@ -1,0 +1,186 @@
+"""From rank-one settings to the core's priors, with the checks that span several settings."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from spikecli.core.bayes.cells import Cells, make_cells
+from spikecli.core.priors.activation import Activation
+from spikecli.core.priors.activations import ACTIVATIONS
+from spikecli.core.priors.function import Function
+from spikecli.core.priors.gaussian import Spectrum
+from spikecli.core.priors.generative import Layer, Prior
+from spikecli.core.priors.piecewise import Piecewise
+from spikecli.core.priors.separable import SEPARABLE, Separable
+from spikecli.core.spectral.limits import pca_threshold
+from spikecli.errors import InputError, unknown
+from spikecli.methods.base import Inputs
+from spikecli.methods.covariance import read_covariance, spectrum_of
+from spikecli.spec.priors import Pieces, numbers
+from spikecli.spec.rank_one import ModelOptions
+from spikecli.spec.sweeps import spaced
+
+_MOST_LAYERS = 20
+_DELTA_RANGE = (1e-12, 1e15)
+
+
+def prior_of(options: ModelOptions, inputs: Inputs) -> Prior:
+    """The prior of v. Equal settings give the same object, so its moments are worked out once."""
+    if options.prior == "covariance":
+        return _prior(_spectrum(options, inputs), (), None, 0)
+    if not options.is_generative:
+        return _prior(separable(options, "prior"), (), None, 0)
+    layers = _layers(options.prior, tuple(options.activations.items()), tuple(options.mixtures))
+    return _prior(separable(options, "latent"), layers, options.hidden, options.alpha)
+
+
+def u_of(options: ModelOptions) -> Separable | None:
+    return separable(options, "prior_u") if options.model == "wishart" else None
+
+
+def separable(options: ModelOptions, key: str) -> Separable:
+    name = getattr(options, key)
+    if name not in SEPARABLE and name not in options.mixtures:
+        raise InputError(unknown("separable prior", name, [*SEPARABLE, *options.mixtures]), key)
+    return _separable(name, options.sparsity, options.mixtures.get(name))
+
+
+def check_model(options: ModelOptions, inputs: Inputs) -> None:
+    for key, own, known in (
+        ("activations", options.activations, ACTIVATIONS),
+        ("mixtures", options.mixtures, (*SEPARABLE, *ACTIVATIONS, "covariance")),
+    ):
+        if own and (taken := own.keys() & known):
+            raise InputError(f"'{min(taken)}' is built in; give yours another name", key)
+    if options.delta is not None and not _DELTA_RANGE[0] <= options.delta <= _DELTA_RANGE[1]:
+        raise InputError("delta must lie between {:g} and {:g}".format(*_DELTA_RANGE), "delta")
+    prior_of(options, inputs)
+    u_of(options)
+
+
+def cells_of(cells: Sequence[ModelOptions], inputs: Inputs, tabulated: bool = False) -> Cells:
+    """State evolution for settings that differ only in alpha, hidden, beta and delta."""
+    return make_cells(
+        [prior_of(options, inputs) for options in cells],
+        u_of(cells[0]),
+        np.array([options.beta for options in cells]),
+        np.array([options.delta or 1.0 for options in cells]),
+        tabulated,
+    )
+
+
+def spectral_units(cells: Cells) -> tuple[Any, Any]:
+    """Δ and β as the spectral limits take them."""
+    return cells.delta / cells.rho_u, None if cells.u_channel is None else cells.beta
+
+
+def delta_pca(cells: Cells) -> Any:
+    return cells.rho_u * pca_threshold(cells.rhos[-1], spectral_units(cells)[1]) + 0 * cells.delta
+
+
+def transitions(corners: Sequence[ModelOptions], inputs: Inputs) -> tuple[float, float]:
+    """The lowest and the highest Δ at which something happens in these models."""
+    marks = []
+    for options in corners:
+        cells, chi = cells_of([options], inputs), prior_of(options, inputs).chi
+        own = chi if cells.u_channel is None else cells.rho_u * (options.beta * chi) ** 0.5
+        marks += [delta_pca(cells)[0], own if np.isfinite(cells.delta_c[0]) else 2 * own]
+    return min(marks), max(marks)
+
+
+def default_deltas(corners: Sequence[ModelOptions], inputs: Inputs, count: int) -> list[float]:
+    low, high = transitions(corners, inputs)
+    if high > 10 * low:
+        return spaced(round_to_two(low / 10), round_to_two(3 * high), count, log=True)
+    top = round_to_two(1.65 * high)
+    return spaced(top / count, top, count)
+
+
+def round_to_two(value: float) -> float:
+    return float(f"{value:.2g}")
+
+
+def sweep_seconds(options: ModelOptions, inputs: Inputs) -> float:
+    """Roughly the cost of one sweep of state evolution for one cell."""
+    prior = prior_of(options, inputs)
+    seconds = sum(layer.activation.seconds for layer in prior.layers)
+    for own in filter(None, (prior.latent, u_of(options))):
+        if isinstance(own, Spectrum):
+            seconds += 2e-8 * len(own.eigenvalues)
+        else:
+            seconds += 2e-5 * (len(own.components) ** 2 - 1)
+    return (seconds + 5e-7) * (len(prior.layers) + 2)
+
+
+@lru_cache(maxsize=4096)
+def _prior(
+    latent: Separable | Spectrum, layers: tuple[Layer, ...], hidden: str | None, alpha: float
+) -> Prior:
+    if not layers:
+        return Prior(latent)
+    widths = numbers(hidden) if hidden and len(layers) > 1 else (1.0,) * (len(layers) - 1)
+    if len(widths) != len(layers) - 1:
+        raise InputError(
+            f"{len(layers)} activations need {len(layers) - 1} hidden width(s), and hidden has "
+            f"{len(widths)}; the last width is alpha",
+            "hidden",
+        )
+    if min(widths, default=1) <= 0:
+        raise InputError("hidden widths must be positive", "hidden")
+    prior = Prior(latent, layers, (*widths, alpha))
+    if not all(level.rho - level.known > 1e-12 * level.rho > 0 for level in prior.levels):
+        raise InputError("a layer of this prior has a constant output", "prior")
+    return prior
+
+
+@lru_cache(maxsize=1024)
+def _separable(name: str, sparsity: float, components: Any) -> Separable:
+    if components:
+        return Separable.of(*((one.weight, one.mean, one.variance) for one in components))
+    if name == "bernoulli" and sparsity == 1:
+        raise InputError("bernoulli with sparsity 1 is a constant", "sparsity")
+    return SEPARABLE[name](sparsity)
+
+
+@lru_cache(maxsize=256)
+def _layers(
+    text: str, own: tuple[tuple[str, Any], ...], mixtures: tuple[str, ...]
+) -> tuple[Layer, ...]:
+    definitions, layers = dict(own), []
+    for part in text.split("/"):
+        name, _, noise = part.partition("+")
+        if name not in ACTIVATIONS and name not in definitions:
+            known = [*ACTIVATIONS, *definitions]
+            if part == name == text:
+                raise InputError(
+                    unknown("prior", name, [*known, *SEPARABLE, *mixtures, "covariance"]), "prior"
+                )
+            raise InputError(unknown("activation", name, known), "prior")
+        if float(noise or 0) < 0:
+            raise InputError(f"the noise variance in '{part}' is negative", "prior")
+        layers.append(Layer(_activation(name, definitions.get(name)), float(noise or 0)))
+    if len(layers) > _MOST_LAYERS:
+        raise InputError(f"a prior may have at most {_MOST_LAYERS} layers", "prior")
+    return tuple(layers)
+
+
+@lru_cache(maxsize=256)
+def _activation(name: str, definition: Any) -> Activation:
+    if isinstance(definition, Pieces):
+        return Piecewise(definition.kinks, definition.slopes, definition.offsets)
+    try:
+        return Function(definition) if definition else ACTIVATIONS[name]()
+    except (ValueError, TypeError) as error:
+        raise InputError(f"the activation '{name}' cannot be used: {error}", "prior") from error
+
+
+def _spectrum(options: ModelOptions, inputs: Inputs) -> Spectrum:
+    if options.covariance and options.eigenvalues:
+        raise InputError("give covariance or eigenvalues, not both", "eigenvalues")
+    if options.covariance:
+        return read_covariance(inputs[options.covariance]).spectrum
+    if options.eigenvalues:
+        return spectrum_of(numbers(options.eigenvalues), "eigenvalues")
+    raise InputError("the covariance prior needs covariance (a file) or eigenvalues", "prior")

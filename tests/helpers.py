@@ -1,0 +1,56 @@
+"""What several test modules need."""
+
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parent.parent
+COMMAND = str(Path(sys.executable).with_name("spikecli"))
+
+
+def reference(name):
+    """The rows of a table of values from an independent implementation."""
+    with (ROOT / "tests" / "reference" / f"{name}.csv").open() as stream:
+        return [
+            pytest.param(row, id=" ".join(filter(None, list(row.values())[:8])))
+            for row in csv.DictReader(stream)
+        ]
+
+
+def model_settings(row):
+    """The settings that a row of a rank-one reference table stands for."""
+    settings = {"model": row["model"]}
+    if row["activations"]:
+        *hidden, alpha = row["widths"].split("/")
+        settings |= {"prior": row["activations"], "alpha": alpha}
+        settings |= {"hidden": "/".join(hidden), "latent": row.get("latent")}
+    elif row["prior"] == "covariance":
+        settings |= {"prior": "covariance", "eigenvalues": row["latent"]}
+    else:
+        settings["prior"] = row["prior"]
+    settings |= {key: row.get(key) for key in ("sparsity", "beta", "delta")}
+    return {key: value for key, value in settings.items() if value}
+
+
+def matches(value, expected, **tolerance):
+    """An empty cell of a reference table stands for an undefined value."""
+    return value is None if expected == "" else value == pytest.approx(float(expected), **tolerance)
+
+
+def overlap2(x, y):
+    return (x @ y) ** 2 / ((x @ x) * (y @ y))
+
+
+def symmetric_noise(size, rng):
+    noise = rng.standard_normal((size, size))
+    return (noise + noise.T) / np.sqrt(2)
+
+
+def cli(*arguments, cwd=None, **options):
+    """Run the installed command."""
+    words = [COMMAND, *map(str, arguments)]
+    return subprocess.run(words, cwd=cwd, capture_output=True, text=True, timeout=300, **options)
