@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.priors.gaussian import Gaussian, Spectrum, positive_part
+from spikecli.core.priors.gaussian import Gaussian, Mixture, Spectrum, positive_part
 from spikecli.errors import InputError
 from spikecli.files.matrix import Matrix
 
@@ -13,10 +13,10 @@ _ROUNDING = 1e-6
 
 
 class Covariance(NamedTuple):
-    """`gaussian` is there if the eigenvectors are known."""
+    """`prior` is there if the eigenvectors are known."""
 
     spectrum: Spectrum
-    gaussian: Gaussian | None = None
+    prior: Mixture | None = None
 
 
 @lru_cache(maxsize=4)
@@ -34,7 +34,7 @@ def read_covariance(matrix: Matrix) -> Covariance:
     eigenvalues, eigenvectors = np.linalg.eigh(values)
     spectrum_of(tuple(eigenvalues), "covariance", _ROUNDING)
     gaussian = Gaussian(np.zeros(len(values)), *positive_part(eigenvalues, eigenvectors))
-    return Covariance(Spectrum(gaussian.eigenvalues), gaussian)
+    return Covariance(Spectrum(gaussian.eigenvalues), Mixture.of(gaussian))
 
 
 @lru_cache(maxsize=16)

@@ -54,7 +54,8 @@ def check_model(options: ModelOptions, inputs: Inputs) -> None:
     ):
         if own and (taken := own.keys() & known):
             raise InputError(f"'{min(taken)}' is built in; give yours another name", key)
-    if options.delta is not None and not _DELTA_RANGE[0] <= options.delta <= _DELTA_RANGE[1]:
+    own_units = getattr(options, "data", None) or getattr(options, "spikes", None)
+    if options.delta and not own_units and not _DELTA_RANGE[0] <= options.delta <= _DELTA_RANGE[1]:
         raise InputError("delta must lie between {:g} and {:g}".format(*_DELTA_RANGE), "delta")
     prior_of(options, inputs)
     u_of(options)

@@ -151,6 +151,8 @@ def holding(outputs: Outputs, say: Callable[[str], None]) -> Iterator[None]:
             remove_drafts(target)
         yield
     finally:
+        with suppress(OSError):  # whoever waits sees that the file is gone, and makes another
+            path.unlink()
         lock.release()
         with suppress(OSError):  # a run that wrote nothing leaves no empty folder
             for folder in new_folders:

@@ -144,10 +144,12 @@ class EstimatorOptions(ModelOptions):
     def unused(self) -> dict[str, str]:
         unused = super().unused()
         if self.learns:
-            unused |= dict.fromkeys(_PRIOR_KEYS, "when the prior is learned from examples")
+            unused |= dict.fromkeys((*_PRIOR_KEYS, "p"), "when the prior is learned from examples")
         if self.data:
-            keys = ("model", "beta", "prior_u", "alpha", "hidden", "p", "trials", "sampler")
-            unused |= dict.fromkeys((*keys, "spikes"), "on data, whose sizes come from the files")
+            keys = ("beta", "prior_u", "alpha", "hidden", "p", "trials", "sampler", "spikes")
+            unused |= dict.fromkeys(keys, "on data, whose sizes come from the files")
+            if "model" not in self.model_fields_set:
+                unused["model"] = "when the matrix decides"
         else:
             unused["center"] = "without data"
             if self.spikes:
@@ -171,7 +173,7 @@ class PcaOptions(EstimatorOptions):
         if self.data or self.spikes:
             unused |= dict.fromkeys(_PRIOR_KEYS, "on pca, which uses no prior")
         if self.data:
-            return unused | dict.fromkeys(("max_iter", "tol"), "on pca of data")
+            return unused | dict.fromkeys(("max_iter", "tol", "seed"), "on pca of data")
         return unused | {"rank": "without data"}
 
 

@@ -1,0 +1,206 @@
+"""Multi-layer approximate message passing, for the Wigner and the Wishart model."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.ensembles.planted import Network, Observation
+from spikecli.core.priors.generative import Layer, Prior
+from spikecli.core.types import Floats, Status
+
+_LEAST_STEPS = 10
+_CHUNK = 16384
+
+
+class State(NamedTuple):
+    """An estimate and its average variance for each level, the spike last.
+
+    The memories of the Onsager terms are the past inputs of each matrix, damped as the estimates
+    are: v (u, for Wishart), and a g for each layer.
+    """
+
+    estimates: list[Floats]
+    variances: list[float]
+    memory: Floats
+    g_memories: list[Floats]
+
+
+class Proposal(NamedTuple):
+    """What one undamped step would make of the state."""
+
+    state: State
+    u: Floats | None
+
+
+class Outcome(NamedTuple):
+    v: Floats
+    u: Floats | None
+    variance: float
+    iterations: int
+    status: Status
+
+
+class Schedule(NamedTuple):
+    """`damping` is the share of the old value that each step keeps."""
+
+    max_steps: int
+    tolerance: float
+    damping: float
+
+
+def uninformed_start(seen: Observation, network: Network, rng: np.random.Generator) -> State:
+    """The prior's mean, and a little noise for the signal to grow from."""
+    levels = network.prior.levels[1:] if network.prior else ()
+    means = [network.base.mean, *(level.mean for level in levels)]
+    estimates, variances = [], []
+    for size, rho, mean in zip(network.sizes, network.rhos, means, strict=False):
+        estimates.append(mean + 0.1 * rho**0.5 * rng.standard_normal(size))
+        variances.append(rho - float(np.mean(np.square(mean))))
+    return State(estimates, variances, *_blank_memories(seen, network))
+
+
+def informed_start(seen: Observation, network: Network, truth: Sequence[Floats]) -> State:
+    """The truth, known for certain. Every Onsager term then vanishes, so the state is consistent."""
+    memory, g_memories = _blank_memories(seen, network)
+    memory = truth[-1] if seen.u_prior is None else memory
+    return State(list(truth), [0.0] * len(truth), memory, g_memories)
+
+
+def _blank_memories(seen: Observation, network: Network) -> tuple[Floats, list[Floats]]:
+    return np.zeros(seen.matrix.shape[0]), [np.zeros(size) for size in network.sizes[1:]]
+
+
+def propose(seen: Observation, network: Network, state: State) -> Proposal:
+    matrix, delta, u_prior = seen
+    v, c_v, p = state.estimates[-1], state.variances[-1], network.size
+    b, a, u = (matrix @ v - c_v * state.memory) / delta, v @ v / (p * delta), None
+    if u_prior is not None:
+        u, c_u = u_prior.estimate(b, a)
+        if c_u < u_prior.rho / 2 and u.any():
+            # The data fix only the product of the norms of u and v; this stops them drifting.
+            scale = ((u_prior.rho - c_u) * len(u) / (u @ u)) ** 0.5
+            u, c_u = scale * u, scale * c_u
+        b, a = (matrix.T @ u - len(u) / p * c_u * v) / delta, u @ u / (p * delta)
+
+    estimates, variances, gs = [], [], []
+    for level, (layer, weights) in reversed(list(enumerate(network.layers))):
+        below = state.estimates[level]
+        variance = max(
+            state.variances[level], _least_variance(layer, weights.shape) * network.rhos[level]
+        )
+        omega = weights @ below - variance * state.g_memories[level]
+        mean, own, g, curvature = _denoise(layer, b, a, omega, variance)
+        estimates.append(mean)
+        variances.append(own)
+        gs.append(g)
+        # −Σg′ and the paper's ‖g‖² agree on average, but the second is erratic at small Δ.
+        a = max(-curvature / len(below), 1e-12)
+        b = weights.T @ g + a * below
+    mean, own = network.base.estimate(b, a)
+    new = State([mean, *estimates[::-1]], [own, *variances[::-1]], v if u is None else u, gs[::-1])
+    return Proposal(new, u)
+
+
+def _least_variance(layer: Layer, shape: tuple[int, int]) -> float:
+    """Only units within √V of a jump tell anything of the input, so some must always be."""
+    rows, columns = shape
+    return max(1e-8, (min(20, columns / 8) / rows) ** 2 if layer.activation.has_jump else 0)
+
+
+def _denoise(
+    layer: Layer, b: Floats, a: float, omega: Floats, v: float
+) -> tuple[Floats, float, Floats, float]:
+    """Mean, average variance, g and Σg′, in pieces that stay in the processor's cache."""
+    mean, g, variance, curvature = np.empty_like(b), np.empty_like(b), 0.0, 0.0
+    for part in (slice(start, start + _CHUNK) for start in range(0, len(b), _CHUNK)):
+        posterior = layer.denoise(b[part], a, omega[part], v)
+        mean[part], g[part] = posterior.mean, posterior.g
+        variance += posterior.variance.sum()
+        curvature += posterior.dg.sum()
+    return mean, variance / len(b), g, curvature
+
+
+def damp(old: State, new: State, kept: float) -> State:
+    def mix(before: Sequence[Floats | float], after: Sequence[Floats | float]) -> list:
+        return [kept * x + (1 - kept) * y for x, y in zip(before, after, strict=True)]
+
+    return State(
+        mix(old.estimates, new.estimates),
+        mix(old.variances, new.variances),
+        mix([old.memory], [new.memory])[0],
+        mix(old.g_memories, new.g_memories),
+    )
+
+
+def iterate(
+    seen: Observation,
+    network: Network,
+    state: State,
+    schedule: Schedule,
+    watch: Callable[[int, Floats], None] = lambda step, v: None,
+) -> Outcome:
+    status: Status = "iteration_limit"
+    watch(0, state.estimates[-1])
+    for step in range(1, schedule.max_steps + 1):
+        with np.errstate(over="ignore", invalid="ignore"):  # caught below, as divergence
+            new, u = propose(seen, network, state)
+            size = np.mean(new.estimates[-1] ** 2)
+        if not size < 1e6 * network.rhos[-1]:
+            status = "diverged"
+            break
+        watch(step, new.estimates[-1])
+        if step > _LEAST_STEPS and _settled(state, new, network.rhos, schedule.tolerance):
+            status = "converged"
+            break
+        state = damp(state, new, schedule.damping)
+    return Outcome(new.estimates[-1], u, new.variances[-1], step, status)
+
+
+def _settled(old: State, new: State, rhos: Sequence[float], tolerance: float) -> bool:
+    """Whether the undamped step moves v̂ by less than `tolerance` of itself, and nothing grows.
+
+    An estimate also settles by dying away, to far below what chance gives it of the signal.
+    """
+    before, after = ([np.linalg.norm(h) for h in state.estimates] for state in (old, new))
+    alive = [max(x, y) > 1e-3 * rho**0.5 for x, y, rho in zip(before, after, rhos, strict=True)]
+    if any(
+        live and y > (1 + 10 * tolerance) * x
+        for live, x, y in zip(alive, before, after, strict=True)
+    ):
+        return False
+    change = np.linalg.norm(new.estimates[-1] - old.estimates[-1])
+    return bool(change < tolerance * after[-1]) or not alive[-1]
+
+
+def run_uninformed(
+    seen: Observation,
+    network: Network,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    watch: Callable[[int, Floats], None] = lambda step, v: None,
+) -> Outcome:
+    """AMP from a random start.
+
+    A skewed prior with no mean tells v from −v, yet the start picks either. So both are tried,
+    and the one that explains more of the matrix is kept.
+    """
+    start = uninformed_start(seen, network, rng)
+    first = iterate(seen, network, start, schedule, watch)
+    if not needs_both_signs(network.prior, seen.u_prior and Prior(seen.u_prior)):
+        return first
+    mirrored = start._replace(estimates=[-h for h in start.estimates])
+    outcomes = [first, iterate(seen, network, mirrored, schedule)]
+    return max(outcomes, key=lambda one: -np.inf if one.status == "diverged" else _fit(seen, one))
+
+
+def needs_both_signs(*priors: Prior | None) -> bool:
+    given = [prior for prior in priors if prior]
+    centred = priors[0] is not None and all(prior.is_centred for prior in given)
+    return centred and not all(prior.is_symmetric for prior in given)
+
+
+def _fit(seen: Observation, outcome: Outcome) -> float:
+    """‖M‖² − ‖M − ûv̂ᵀ/p‖², times p."""
+    v, u = outcome.v, outcome.v if outcome.u is None else outcome.u
+    return float(2 * u @ (seen.matrix @ v) - (u @ u) * (v @ v) / len(v))

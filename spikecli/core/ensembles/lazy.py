@@ -1,0 +1,144 @@
+"""Gaussian matrices that are revealed one product at a time, exactly in law.
+
+This is the principle of deferred decisions (Y. M. Lu, "Householder Dice", 2021). Let q_j be the
+orthonormalised queries so far. When q_j first appears, all that is still unknown of W q_j is a
+fresh Gaussian g_j, less its part along the queries already made on the other side. Calling that
+h_j, and writing primes for the other side,
+
+    W = Σ h_j q_jᵀ + Σ q′_i h′_iᵀ
+
+on every vector asked about. A symmetric matrix is its own other side. T products take O(pT)
+memory and O(pT²) time, nearly all of it memory traffic. So the q_j and h_j are never written out:
+they are small matrices of coefficients on stored vectors, which makes 7 passes where the plain
+formulas make 8, each over half of what is stored.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from spikecli.core.ensembles.operators import Operator
+from spikecli.core.types import Floats
+
+_CUTOFFS = {"float32": 1e-4, "float64": 1e-11}
+"""A query this close to the span of the others adds only rounding error, and is not stored."""
+_BLOCK_VALUES = 2**26
+
+
+class _Rows:
+    """Vectors in contiguous blocks, so that growing never copies."""
+
+    def __init__(self, length: int, dtype: Any) -> None:
+        self.count, self.length, self.dtype = 0, length, dtype
+        self._height = int(np.clip(_BLOCK_VALUES // length, 32, 256))
+        self._blocks: list[Floats] = []
+
+    def add(self) -> Floats:
+        """A new row, for the caller to fill."""
+        if self.count % self._height == 0:
+            self._blocks.append(np.empty((self._height, self.length), self.dtype))
+        self.count += 1
+        row: Floats = self._blocks[-1][(self.count - 1) % self._height]
+        return row
+
+    def dots(self, x: Floats) -> Floats:
+        return np.concatenate([np.zeros(0), *(block @ x for _, block in self._filled())])
+
+    def combine(self, coefficients: Floats) -> Floats:
+        own = coefficients.astype(self.dtype)
+        parts = (own[start : start + len(block)] @ block for start, block in self._filled())
+        total = next(parts) if self.count else np.zeros(self.length, self.dtype)
+        for part in parts:
+            total += part
+        return total
+
+    def _filled(self) -> list[tuple[int, Floats]]:
+        starts = range(0, self.count, self._height)
+        return [(i, block[: self.count - i]) for i, block in zip(starts, self._blocks, strict=True)]
+
+
+class _Coefficients:
+    """A small matrix that gains a row at a time, zero wherever nothing was written."""
+
+    def __init__(self) -> None:
+        self._rows, self._data = 0, np.zeros((64, 64))
+
+    def add(self, row: Floats) -> None:
+        self.view(self._rows + 1, len(row))[-1] = row
+        self._rows += 1
+
+    def view(self, rows: int, columns: int) -> Floats:
+        if max(rows, columns) > len(self._data):
+            self._data = np.pad(self._data, (0, max(rows, columns)))
+        return self._data[:rows, :columns]
+
+
+class _Side:
+    """The queries made on one side: q = basis·stored, and h = gaussians − shadows·q′."""
+
+    def __init__(self, inputs: int, outputs: int, dtype: Any) -> None:
+        self.stored, self.gaussians = _Rows(inputs, dtype), _Rows(outputs, dtype)
+        self.shadows, self._basis = _Coefficients(), _Coefficients()
+
+    @property
+    def count(self) -> int:
+        return self.stored.count
+
+    def coordinates(self, x: Floats) -> Floats:
+        return self._basis.view(self.count, self.count) @ self.stored.dots(x)
+
+    def vector(self, coordinates: Floats) -> Floats:
+        return self.stored.combine(coordinates @ self._basis.view(self.count, self.count))
+
+    def absorb(self, x: Floats) -> Floats:
+        """The coordinates of the unit vector x, after adding what is new in it as a query."""
+        known = self.coordinates(x)
+        rest = x - self.vector(known)
+        # The second Gram–Schmidt pass corrects the coefficients, and leaves `rest` as it is.
+        drift = self.coordinates(rest)
+        square = float(rest @ rest) - drift @ drift
+        if square <= _CUTOFFS[x.dtype.name] ** 2 or self.count == len(x):
+            return known + drift
+        old = drift @ self._basis.view(self.count, self.count)
+        self._basis.add(np.append(-old, 1) / square**0.5)
+        self.stored.add()[:] = rest
+        return np.append(known + drift, square**0.5)
+
+
+def _multiply(x: Floats, own: _Side, other: _Side, rng: np.random.Generator) -> Floats:
+    dtype = own.stored.dtype
+    if (norm := float(np.linalg.norm(x))) == 0:
+        return np.zeros(own.gaussians.length)
+    # Only the direction is stored, so single precision neither overflows nor underflows.
+    unit = np.multiply(x, 1 / norm, out=np.empty(len(x), dtype), casting="same_kind")
+    along = own.absorb(unit)
+    if own.count > own.gaussians.count:
+        shadow = other.coordinates(rng.standard_normal(dtype=dtype, out=own.gaussians.add()))
+        if own is other:  # both sums hold qᵀWq, whose variance is 2
+            shadow[-1] *= 1 - 0.5**0.5
+        own.shadows.add(shadow)
+    across = other.gaussians.dots(unit) - other.shadows.view(other.count, own.count) @ along
+    across -= along @ own.shadows.view(own.count, other.count)
+    answer = own.gaussians.combine(along)
+    answer += other.vector(across)
+    return np.multiply(answer, norm, dtype=float)
+
+
+def lazy_gaussian(rows: int, columns: int, rng: np.random.Generator, dtype: Any) -> Operator:
+    """Independent N(0, 1) entries. Which matrix it is depends on the order of the queries."""
+    right, left = _Side(columns, rows, dtype), _Side(rows, columns, dtype)
+    return Operator(
+        (rows, columns),
+        lambda x: _multiply(x, right, left, rng),
+        lambda y: _multiply(y, left, right, rng),
+    )
+
+
+def lazy_symmetric(size: int, rng: np.random.Generator, dtype: Any) -> Operator:
+    """The law of (G + Gᵀ)/√2."""
+    side = _Side(size, size, dtype)
+
+    def product(x: Floats) -> Floats:
+        return _multiply(x, side, side, rng)
+
+    return Operator((size, size), product, product)

@@ -1,0 +1,89 @@
+"""Linearised AMP, and PCA as its case Σ = I."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from spikecli.core.ensembles.operators import Operator
+from spikecli.core.priors.gaussian import positive_part
+from spikecli.core.spectral import limits
+from spikecli.core.spectral.factor import SecondMoment
+from spikecli.core.spectral.pencil import Pair, Pencil
+from spikecli.core.types import Floats
+
+
+def make_pencil(
+    z: Operator,
+    beta: float | None,
+    moment: SecondMoment,
+    rng: np.random.Generator,
+    rank: int = 1,
+    on_step: Callable[[int], None] = lambda step: None,
+) -> Pencil:
+    start = rng.standard_normal((rank, moment.factor.shape[1]))
+    return Pencil(
+        z, beta, moment, start / np.sqrt(1 + moment.norms / moment.law.rho), rank, on_step
+    )
+
+
+def self_tuned(pencil: Pencil, index: int, tolerance: float, most_steps: int) -> Pair:
+    """LAMP at the strength that the matrix itself shows, or at the threshold if it shows none.
+
+    The paper's fixed shift needs ‖v‖² to within Δ, and at small Δ fails on half of all draws.
+    """
+    pair = pencil.solve(index, pencil.threshold, tolerance, most_steps, tune=True)
+    pair = _with_skew(pencil, pair, index, tolerance)
+    mean = pencil.moment.mean
+    lead = pair.x[np.argmax(np.abs(pair.x))] if mean is None else mean @ pair.x
+    return pair._replace(x=np.copysign(1, lead) * pair.x)
+
+
+def fixed_shift(pencil: Pencil, theta: float, tolerance: float, most_steps: int) -> Pair:
+    """The top of the paper's Γ. An eigenvalue converges twice as fast as its vector."""
+    tolerance, moment = tolerance**0.5 / 10, pencil.moment
+    pair = pencil.solve(0, theta, tolerance, most_steps)
+    if pair.eigenvalue < 0.1 and moment.law.rank < 1:
+        return pair._replace(eigenvalue=max(pair.eigenvalue, 0.0))
+    if pair.eigenvalue < 0.1 and moment.factor.shape[1] > moment.factor.shape[0]:
+        # F's null space adds an eigenvalue 0 that Γ lacks. Plain steps from F's range avoid it.
+        plain = Pencil(pencil.z, pencil.beta, moment, (moment.factor.T @ pair.x)[None])
+        pair = plain.solve(0, theta, tolerance, most_steps, precondition=False)
+    return _with_skew(pencil, pair, 0, tolerance)
+
+
+def _with_skew(pencil: Pencil, pair: Pair, index: int, tolerance: float) -> Pair:
+    """Arnoldi's method on the whole of equation (16), from the answer for its symmetric part."""
+    if pencil.moment.skew is None:
+        return pair
+    from scipy.sparse.linalg import LinearOperator, eigs
+
+    (c1, c2), moment, p = pencil.coefficients(pair.theta), pencil.moment, len(pair.x)
+
+    def gamma(x: Floats) -> Floats:
+        return moment @ (c1 * pencil.data_times(x) - c2 * x) / moment.law.rho
+
+    operator = LinearOperator((p, p), gamma, dtype=float)
+    values, vectors = eigs(operator, index + 1, which="LR", v0=pair.x, tol=tolerance)
+    chosen = np.argmin(values.real)
+    x = vectors[:, chosen].real
+    return pair._replace(eigenvalue=float(values[chosen].real), x=x / np.linalg.norm(x))
+
+
+def spectrum(pencil: Pencil, theta: float) -> Floats:
+    """Every eigenvalue of Γ(θ), the largest first. This alone forms p × p matrices."""
+    c1, c2 = pencil.coefficients(theta)
+    z, sigma = pencil.z.to_array(), pencil.moment.to_array() / pencil.moment.law.rho
+    shifted = c1 * (z if pencil.beta is None else z.T @ z) - c2 * np.eye(len(sigma))
+    if pencil.moment.skew is not None:
+        return np.sort(np.linalg.eigvals(sigma @ shifted).real)[::-1]
+    axes, variances = positive_part(*np.linalg.eigh(sigma))
+    # Single-precision products leave a null space at 1e-7, not at zero.
+    root = (axes * np.sqrt(variances)[:, None])[: round(len(sigma) * pencil.moment.law.rank)]
+    values = np.linalg.eigvalsh(root @ shifted @ root.T)
+    return np.sort(np.pad(values, (0, len(sigma) - len(values))))[::-1]
+
+
+def predicted_overlap(moment: SecondMoment, theta: float, beta: float | None) -> float:
+    """The squared cosine that theory gives a spike of strength θ."""
+    delta = limits.noise_at(theta / moment.law.rho, beta)
+    return float(limits.lamp_overlap(moment.law, np.array([delta]), beta)[0])

@@ -1,0 +1,107 @@
+"""`amp`: approximate message passing."""
+
+import numpy as np
+from scipy.special import logit
+
+from spikecli.core.bayes import amp, fixed_points
+from spikecli.core.bayes.cells import CEILING, Cells
+from spikecli.core.ensembles.planted import Observation
+from spikecli.core.priors.gaussian import Mixture
+from spikecli.core.priors.generative import Prior
+from spikecli.core.priors.learned import fit_mixture
+from spikecli.core.priors.separable import GAUSSIAN
+from spikecli.core.spectral import limits
+from spikecli.core.types import Floats
+from spikecli.errors import InputError
+from spikecli.files.result import Array, Values
+from spikecli.methods import observed
+from spikecli.methods.base import Context, Inputs, Point
+from spikecli.methods.estimator import Estimator
+from spikecli.methods.search import search
+from spikecli.methods.simulation import Instance, overlap2
+from spikecli.spec.rank_one import AmpOptions
+
+
+class Amp(Estimator[AmpOptions]):
+    def fit(self, examples: Floats) -> Mixture:
+        return fit_mixture(examples)
+
+    def check(self, options: AmpOptions, inputs: Inputs) -> None:
+        super().check(options, inputs)
+        if options.init == "informed" and options.spikes and options.weights:
+            raise InputError("an informed start needs the hidden layers, which spikes lack", "init")
+
+    def theory(self, options: AmpOptions, prior: Prior, cell: Cells) -> Values:
+        informed = options.init == "informed"
+        x = fixed_points.follow(
+            cell, np.array([CEILING if informed else fixed_points.UNINFORMED])
+        ).x
+        values: Values = {
+            "theory_overlap2": cell.overlap(x)[0, -1] / prior.rho,
+            "theory_mse": cell.error(x)[0, -1],
+        }
+        if options.path:
+            # A start with no information still has the overlap of its mean, and that of chance.
+            shares = np.array([level.mean**2 / level.rho for level in prior.levels])
+            start = (
+                np.full_like(shares, CEILING)
+                if informed
+                else logit(shares + (1 - shares) / options.p)
+            )
+            path = fixed_points.path(cell, start, options.max_iter) / prior.rho
+            values["theory_overlap2_path"] = Array(("step",), path)
+        return values
+
+    def simulate(
+        self, point: Point[AmpOptions], instance: Instance, steps: int, context: Context
+    ) -> tuple[Floats, Values]:
+        options, (seen, network, truth) = point.options, instance
+        assert network is not None
+        schedule, path = _schedule(options, steps), []
+
+        def watch(step: int, estimate: Floats) -> None:
+            context.on_step(step)
+            if options.path:
+                path.append(overlap2(estimate, truth[-1]))
+
+        if options.init == "informed":
+            outcome = amp.iterate(
+                seen, network, amp.informed_start(seen, network, truth), schedule, watch
+            )
+        else:
+            outcome = amp.run_uninformed(seen, network, schedule, point.rng("start"), watch)
+        values = _progress(outcome, schedule)
+        return outcome.v, values | (
+            {"overlap2_path": Array(("step",), np.array(path))} if path else {}
+        )
+
+    def analyse(self, options: AmpOptions, seen: observed.Observed, context: Context) -> Values:
+        found = search(options, context.prepared, seen, rank=1)
+        if not found.pairs:
+            return observed.report(seen, [], found.p_value, prior_mean=found.prior_mean)
+        # The matrix is put in the prior's units, at the strength that LAMP measured.
+        theta, rho, beta = found.pairs[0].theta, found.moment.law.rho, seen.sample.beta
+        delta = limits.noise_at(theta / rho, beta)
+        model = Observation(seen.z.scaled(delta**0.5), delta, None if beta is None else GAUSSIAN)
+        schedule, rng = _schedule(options, options.max_iter), np.random.default_rng(options.seed)
+        outcome = amp.run_uninformed(
+            model, found.network, schedule, rng, lambda step, v: context.on_step(step)
+        )
+        if outcome.status == "diverged":
+            raise ArithmeticError("AMP diverged; try more --damping, or lamp")
+        unit = (seen.delta / (delta * seen.sample.columns)) ** 0.5
+        v = outcome.v * (unit**0.5 if outcome.u is None else unit)
+        spike = observed.Spike(v if outcome.u is None else outcome.u, v, theta)
+        return observed.report(seen, [spike], found.p_value) | _progress(outcome, schedule)
+
+
+def _schedule(options: AmpOptions, steps: int) -> amp.Schedule:
+    usual = 0.5 if options.learns else 0.3
+    return amp.Schedule(steps, options.tol, usual if options.damping is None else options.damping)
+
+
+def _progress(outcome: amp.Outcome, schedule: amp.Schedule) -> Values:
+    return {"iterations": outcome.iterations, "damping": schedule.damping, "status": outcome.status}
+
+
+METHOD = Amp()

@@ -1,0 +1,147 @@
+"""What pca, lamp and amp share: each runs on a simulated instance, or on the user's matrix."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from spikecli.core.bayes.cells import Cells, make_cells
+from spikecli.core.priors.gaussian import Mixture
+from spikecli.core.priors.generative import Prior
+from spikecli.core.priors.learned import fit_gaussian
+from spikecli.core.types import Floats
+from spikecli.files.export import write_estimate
+from spikecli.files.result import Values
+from spikecli.methods import knowledge, learning, models, observed, simulation, sizes
+from spikecli.methods.base import Context, Cost, Inputs, Method, Point
+from spikecli.methods.knowledge import Knowledge
+from spikecli.methods.simulation import Instance
+from spikecli.spec.rank_one import EstimatorOptions, PriorEstimatorOptions
+
+OptionsT = TypeVar("OptionsT", bound=EstimatorOptions)
+_TYPICAL_STEPS = 100
+_BYTES_PER_SECOND = 15e9
+_SIGNAL_DELTAS = [0.01, 0.1, 1.0, 2.0, 10.0]
+
+
+class Estimator(Method[OptionsT]):
+    def theory(self, options: OptionsT, prior: Prior, cell: Cells) -> Values:
+        """`theory_overlap2`, `theory_mse` and the like."""
+        raise NotImplementedError
+
+    def simulate(
+        self, point: Point[OptionsT], instance: Instance, steps: int, context: Context
+    ) -> tuple[Floats, Values]:
+        """The estimate after at most `steps` steps, and the values that go with it."""
+        raise NotImplementedError
+
+    def analyse(self, options: OptionsT, seen: observed.Observed, context: Context) -> Values:
+        raise NotImplementedError
+
+    def fit(self, examples: Floats) -> Mixture:
+        return Mixture.of(fit_gaussian(examples))
+
+    def defaults(self, corners: Sequence[OptionsT], inputs: Inputs) -> dict[str, list[Any]]:
+        first = corners[0]
+        if first.data or first.delta:
+            return {}
+        if name := first.spikes or getattr(first, "examples", None):
+            rho = 1 if first.standardize else np.nanmean(inputs[name].values[:1000] ** 2)
+            unit = models.round_to_two(rho**2 if first.model == "wigner" else rho) or 1.0
+            return {"delta": [float(f"{unit * delta:.3g}") for delta in _SIGNAL_DELTAS]}
+        return {
+            "delta": _SIGNAL_DELTAS if first.learns else models.default_deltas(corners, inputs, 10)
+        }
+
+    def check(self, options: OptionsT, inputs: Inputs) -> None:
+        models.check_model(options, inputs)
+        if options.data:
+            observed.check_data(options, inputs[options.data])
+        if isinstance(options, PriorEstimatorOptions):
+            knowledge.check_prior_files(options, inputs)
+        if not options.data:
+            simulation.check_simulation(options, inputs)
+        sizes.image_shape(options, inputs)
+
+    def cost(self, options: OptionsT, inputs: Inputs) -> Cost:
+        if options.data:
+            return observed.data_cost(inputs[options.data])
+        if options.trials == 0:
+            return Cost(0.01 + 10 * models.sweep_seconds(options, inputs))
+        levels = sizes.level_sizes(options, inputs)
+        fixed, per_step = simulation.footprint(options, levels)
+        steps = min(_TYPICAL_STEPS, options.max_iter)
+        traffic = steps * (2 * fixed + 2 * per_step * steps)
+        return Cost(
+            0.03 + traffic / _BYTES_PER_SECOND,
+            fixed + per_step * steps,
+            per_step * (self.products(options) - steps),
+            24 * levels[-1] * bool(options.spikes),
+        )
+
+    def products(self, options: OptionsT) -> int:
+        """The most products with each matrix that a point can take."""
+        return options.max_iter
+
+    def has_estimate(self, options: OptionsT) -> bool:
+        return bool(options.data or options.spikes)
+
+    def has_curve(self, options: OptionsT) -> bool:
+        return not (options.data or options.spikes or options.learns)
+
+    def prepare(self, options: OptionsT, inputs: Inputs) -> Knowledge:
+        return knowledge.prepare(options, inputs, self.fit)
+
+    def export(self, options: Any, prepared: Knowledge) -> None:
+        assert prepared.learned is not None
+        write_estimate(Path(options.save_prior), learning.to_table(prepared.learned))
+
+    def run(self, points: Sequence[Point[OptionsT]], context: Context) -> list[Values]:
+        return [self._run_point(point, context) for point in points]
+
+    def _run_point(self, point: Point[OptionsT], context: Context) -> Values:
+        options: OptionsT = point.options
+        known: Knowledge = context.prepared
+        if options.data:
+            values = self.analyse(
+                options, observed.observe(options, known.inputs[options.data]), context
+            )
+            return values | ({"image_rows": known.image_shape[0]} if known.image_shape else {})
+        limits = self._limits(options, known)
+        if point.trial is None:
+            return limits
+
+        instance = simulation.draw(point, known)  # type: ignore[arg-type]
+        truth, network = instance.truth[-1], instance.network
+        levels = network.sizes if network and "alpha" not in options.unused() else [len(truth)]
+        fixed, per_step = simulation.footprint(options, levels)
+        steps = options.max_iter
+        if per_step:
+            share = (context.memory - fixed) / (per_step * self.products(options))
+            steps = max(int(min(share, 1) * steps), 1)
+        estimate, own = self.simulate(point, instance, steps, context)
+        values = {"overlap2": None, "mse": None}
+        if own.get("status") != "diverged":
+            values = {
+                "overlap2": simulation.overlap2(estimate, truth),
+                "mse": simulation.error(estimate, truth),
+            }
+        values |= limits | own
+        if own.get("status") == "iteration_limit" and steps < options.max_iter:
+            values["reason"] = (
+                f"Stopped after {steps} steps, when the lazy matrices filled the memory."
+            )
+        if options.spikes:
+            values |= simulation.pictures(instance, estimate, known.image_shape)
+        return values
+
+    def _limits(self, options: OptionsT, known: Knowledge) -> Values:
+        prior = None if options.spikes else known.prior(options)
+        if prior is None:
+            return {"theory_overlap2": None, "theory_mse": None}
+        cell = make_cells(
+            [prior], models.u_of(options), np.array([options.beta]), np.array([options.delta])
+        )
+        marks: Values = {"delta_c": cell.delta_c[0], "delta_pca": models.delta_pca(cell)[0]}
+        return self.theory(options, prior, cell) | marks

@@ -1,0 +1,116 @@
+"""What an estimator knows of the spike from files: a learned prior, a covariance, or weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from spikecli.core.ensembles.operators import dense
+from spikecli.core.ensembles.planted import Network, with_weights
+from spikecli.core.priors.gaussian import Mixture
+from spikecli.core.priors.generative import Prior
+from spikecli.core.types import Floats
+from spikecli.errors import InputError
+from spikecli.methods import learning, models, sizes
+from spikecli.methods.base import Inputs
+from spikecli.methods.covariance import read_covariance
+from spikecli.spec.rank_one import EstimatorOptions, PriorEstimatorOptions
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What is prepared once per run. `inputs` no longer holds the examples or unused spikes."""
+
+    inputs: Inputs
+    learned: Mixture | None = None
+    spikes: Floats | None = None
+    image_shape: tuple[int, int] | None = None
+
+    def prior(self, options: EstimatorOptions) -> Prior | None:
+        """The prior that the settings name, with the widths of its weight files if it has some."""
+        if "prior" in options.unused():
+            return None
+        prior = models.prior_of(options, self.inputs)
+        if weights := self._weights(options):
+            prior = replace(prior, widths=tuple(len(one) / weights[0].shape[1] for one in weights))
+        return prior
+
+    def network(self, options: EstimatorOptions) -> Network | None:
+        """The network that the files fix; None if it is to be drawn."""
+        if self.learned:
+            return Network(self.learned, len(self.learned.mean))
+        if (prior := self.prior(options)) is None:
+            return None
+        if weights := self._weights(options):
+            return with_weights(prior, [dense(one) for one in weights])
+        if options.prior == "covariance" and options.covariance:
+            mixture = read_covariance(self.inputs[options.covariance]).prior
+            return mixture and Network(mixture, len(mixture.mean), prior)
+        return None
+
+    def _weights(self, options: EstimatorOptions) -> list[Floats]:
+        names = None if "weights" in options.unused() else getattr(options, "weights", None)
+        return [self.inputs[name].values for name in names or ()]
+
+
+def prepare(
+    options: EstimatorOptions, inputs: Inputs, fit: Callable[[Floats], Mixture]
+) -> Knowledge:
+    learned = spikes = None
+    if isinstance(options, PriorEstimatorOptions) and options.learns:
+        learned = learning.learned_prior(options, inputs, fit)
+    if options.spikes and not options.data:
+        spikes = learning.signals(inputs[options.spikes], options.standardize, options.trials)
+    bulky = {getattr(options, key, None) for key in ("examples", "load_prior", "spikes")}
+    rest = {
+        k: v for k, v in inputs.items() if k not in bulky or k in (options.data, options.covariance)
+    }
+    return Knowledge(rest, learned, spikes, sizes.image_shape(options, inputs))
+
+
+def check_prior_files(options: PriorEstimatorOptions, inputs: Inputs) -> None:
+    if options.save_prior and not options.save_prior.lower().endswith(".npy"):
+        raise InputError("save_prior must end in .npy", "save_prior")
+    if options.examples:
+        learning.check_examples(inputs[options.examples])
+    elif options.load_prior:
+        inputs[options.load_prior].require_complete()
+    elif options.is_generative and options.weights:
+        _check_weights(options, inputs)
+    elif options.data or options.spikes:
+        if options.is_generative:
+            raise InputError(
+                "say what the signal looks like: give --examples, a generative --prior with its "
+                "--weights, or a separable --prior. With none of these, use pca",
+                "prior",
+            )
+        if options.prior == "covariance" and not Knowledge(inputs).network(options):
+            raise InputError(
+                "your own signals need the covariance matrix, not its spectrum", "prior"
+            )
+
+
+def _check_weights(options: PriorEstimatorOptions, inputs: Inputs) -> None:
+    matrices = [inputs[name] for name in options.weights or ()]
+    if len(matrices) != (depth := options.prior.count("/") + 1):
+        raise InputError(
+            f"the prior '{options.prior}' has {depth} layer(s), and weights names {len(matrices)} file(s)",
+            "weights",
+        )
+    for below, above in pairwise(matrices):
+        if above.values.shape[1] != len(below.values):
+            raise InputError(
+                f"{above.name} is {above.size_text} and cannot follow {below.name}, which is "
+                f"{below.size_text}; weights are outputs x inputs, the input layer first",
+                "weights",
+            )
+    for matrix in matrices:
+        matrix.require_complete()
+        spread = np.linalg.norm(matrix.values) / matrix.values.size**0.5
+        if abs(np.log(spread + 1e-300)) > 0.1 + 3 / matrix.values.size**0.5:
+            raise InputError(
+                f"the entries of {matrix.name} have size {spread:.3g}, and the model needs 1: a "
+                "layer computes φ(Wh/√k), and does the dividing itself",
+                "weights",
+            )

@@ -1,0 +1,115 @@
+"""`lamp`: linearised AMP."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from spikecli.core.bayes.cells import Cells
+from spikecli.core.priors.generative import Prior
+from spikecli.core.spectral import factor, lamp, limits
+from spikecli.core.spectral.law import Law
+from spikecli.core.spectral.pencil import Pencil
+from spikecli.core.types import Floats
+from spikecli.errors import InputError
+from spikecli.files.result import Array, Values
+from spikecli.methods import models, observed, sizes, spectral
+from spikecli.methods.base import Context, Cost, Inputs, Point
+from spikecli.methods.estimator import Estimator
+from spikecli.methods.search import search
+from spikecli.methods.simulation import Instance
+from spikecli.spec.rank_one import LampOptions
+
+_IS_PCA = "This prior's second moment is a multiple of the identity, so LAMP is the same as PCA."
+_SPECTRUM_SIZE = 2000
+_DENSITY_POINTS = 600
+
+
+class Lamp(Estimator[LampOptions]):
+    def defaults(self, corners: Sequence[LampOptions], inputs: Inputs) -> dict[str, list[Any]]:
+        first, defaults = corners[0], super().defaults(corners, inputs)
+        if first.spectrum and sizes.given_length(first, inputs) is None:
+            defaults["p"] = [_SPECTRUM_SIZE]
+        return defaults
+
+    def check(self, options: LampOptions, inputs: Inputs) -> None:
+        super().check(options, inputs)
+        if options.spectrum and options.sampler == "lazy":
+            raise InputError("a whole spectrum needs the dense sampler", "sampler")
+
+    def cost(self, options: LampOptions, inputs: Inputs) -> Cost:
+        cost = super().cost(options, inputs)
+        if not options.spectrum or options.data or not options.trials:
+            return cost
+        p = sizes.length(options, inputs)
+        return Cost(
+            cost.seconds + 6e-10 * p**3, cost.memory + 70 * p**2, 0, cost.stored + 8 * p + 1e4
+        )
+
+    def products(self, options: LampOptions) -> int:
+        return 2 * options.max_iter  # once for the estimate, and once for the paper's eigenvalue
+
+    def theory(self, options: LampOptions, prior: Prior, cell: Cells) -> Values:
+        law, (delta, beta) = Law.of(prior), models.spectral_units(cell)
+        if not law.exact or any(factor.skew_coefficients(prior)):
+            return spectral.theory_errors(prior.rho, None) | {"lambda_max": None}
+        overlap, edge = (
+            limits.lamp_overlap(law, delta, beta)[0],
+            limits.lamp_edge(law, delta, beta)[0],
+        )
+        values = spectral.theory_errors(prior.rho, overlap)
+        return values | {"lambda_max": edge, "theory_eigenvalue": 1.0 if overlap > 0 else edge}
+
+    def simulate(
+        self, point: Point[LampOptions], instance: Instance, steps: int, context: Context
+    ) -> tuple[Floats, Values]:
+        options, seen = point.options, instance.seen
+        assert instance.network is not None
+        moment, z = factor.second_moment(instance.network), spectral.over_noise(seen)
+        pencil = lamp.make_pencil(z, seen.beta, moment, point.rng("start"), on_step=context.on_step)
+        pair = lamp.self_tuned(pencil, 0, options.tol, steps)
+        iterations, nominal = pencil.steps, moment.law.rho * spectral.unit_strength(seen)
+        theta = nominal if spectral.knows_norm(options) else pair.theta
+        overlap = lamp.predicted_overlap(moment, theta, seen.beta)
+        estimate, values = spectral.scaled_estimate(options, instance, pair, theta, overlap)
+        values["iterations"] = iterations
+        if options.spectrum:
+            values |= _spectrum(pencil, nominal, with_limit=not options.learns)
+        else:
+            values["eigenvalue"] = lamp.fixed_shift(pencil, nominal, options.tol, steps).eigenvalue
+        return estimate, values | ({"note": _IS_PCA} if moment.law.is_flat else {})
+
+    def analyse(self, options: LampOptions, seen: observed.Observed, context: Context) -> Values:
+        found = search(options, context.prepared, seen, options.rank)
+        spikes = [
+            seen.spike(x, theta, lamp.predicted_overlap(found.moment, theta, seen.sample.beta))
+            for _, x, theta, _ in found.pairs
+        ]
+        values = observed.report(seen, spikes, found.p_value, options.rank, found.prior_mean)
+        if found.moment.law.is_flat:
+            values["note"] = f"{values['note']}\n{_IS_PCA}"
+        settled = all(pair.converged for pair in found.pairs)
+        return values | {
+            "iterations": found.steps,
+            "status": "converged" if settled else "iteration_limit",
+        }
+
+
+def _spectrum(pencil: Pencil, theta: float, with_limit: bool) -> Values:
+    values, law = lamp.spectrum(pencil, theta), pencil.moment.law
+    found: Values = {
+        "eigenvalue": values[0],
+        "eigenvalue_2": values[1],
+        "spectrum": Array(("mode",), values),
+    }
+    if with_limit and law.exact:
+        # A mean puts one eigenvalue of order −p below the bulk.
+        low, high = values[-1 if pencil.moment.mean is None else -2], max(values[1], 1)
+        grid = np.linspace(low - 0.05 * (high - low), high, _DENSITY_POINTS)
+        delta = limits.noise_at(theta / law.rho, pencil.beta)
+        found["density_grid"] = Array(("node",), grid)
+        found["density"] = Array(("node",), limits.lamp_density(law, delta, pencil.beta, grid))
+    return found
+
+
+METHOD = Lamp()

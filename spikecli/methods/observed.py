@@ -1,0 +1,197 @@
+"""A user's matrix under the rank-one methods: how it is taken, and how findings are reported."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from spikecli.core.ensembles.operators import Operator
+from spikecli.core.spectral.sample import WHOLE_SPECTRUM, Sample
+from spikecli.core.spectral.survey import Survey, noise_law, survey
+from spikecli.core.types import Floats
+from spikecli.errors import InputError
+from spikecli.files.matrix import Matrix
+from spikecli.files.result import Array, Values
+from spikecli.methods.base import Cost
+from spikecli.spec.rank_one import EstimatorOptions
+
+_LEAST_SIDE = 3
+_DELTA_SLACK = 0.1
+
+
+class Spike(NamedTuple):
+    """Factors u and v of a component of the signal, in the data's units, and its strength θ."""
+
+    u: Floats
+    v: Floats
+    theta: float
+
+
+def is_wigner(options: EstimatorOptions, matrix: Matrix) -> bool:
+    return options.model == "wigner" if "model" in options.model_fields_set else matrix.is_symmetric
+
+
+def check_data(options: EstimatorOptions, matrix: Matrix) -> None:
+    if min(matrix.values.shape) < _LEAST_SIDE:
+        raise InputError(
+            f"{matrix.name} is {matrix.size_text}; telling signal from noise needs at least "
+            f"{_LEAST_SIDE} rows and columns"
+        )
+    matrix.require_complete("; only rie, with --delta, fills in missing entries")
+    matrix.require_varied()
+    if is_wigner(options, matrix) and not matrix.is_symmetric:
+        raise InputError(f"{matrix.name} is not symmetric, as the wigner model needs", "model")
+    if (
+        not is_wigner(options, matrix)
+        and options.center
+        and not np.ptp(matrix.values, axis=0).any()
+    ):
+        raise InputError(f"{matrix.name}: every row is the same, so centring leaves nothing")
+    most = min(matrix.values.shape) - 1
+    most = most if most < WHOLE_SPECTRUM else 11
+    if (rank := getattr(options, "rank", None)) and rank > most:
+        raise InputError(f"rank may be at most {most} for a {matrix.size_text} matrix", "rank")
+
+
+def data_cost(matrix: Matrix) -> Cost:
+    side = min(*matrix.values.shape, WHOLE_SPECTRUM)
+    return Cost(0.05 + 2e-10 * side * matrix.values.size, matrix.values.nbytes + 40 * side**2)
+
+
+@dataclass(frozen=True)
+class Observed:
+    """`delta` is the noise variance in use: the user's, or else the survey's."""
+
+    sample: Sample
+    survey: Survey
+    delta: float
+    misfit: str | None
+
+    @property
+    def z(self) -> Operator:
+        """The matrix over its noise level, so that its bulk ends near 2 or 1 + √β."""
+        return self.sample.operator.scaled((self.delta * self.sample.columns) ** -0.5)
+
+    def spike(self, x: Floats, theta: float, overlap: float) -> Spike:
+        """The best factors along the unit vector x, whose squared cosine with v is `overlap`."""
+        if self.sample.symmetric:
+            v = ((self.delta * len(x)) ** 0.5 * theta * overlap) ** 0.5 * x
+            return Spike(v, v, theta)
+        u, known = self.sample.operator @ x, theta * overlap / (1 + theta * overlap)
+        u *= (known * self.sample.rows) ** 0.5 / np.linalg.norm(u)
+        return Spike(u, (self.delta * theta * overlap) ** 0.5 * x, theta)
+
+
+def observe(options: EstimatorOptions, matrix: Matrix) -> Observed:
+    sample, found = _surveyed(matrix, is_wigner(options, matrix), options.center)
+    misfit = found.misfit
+    slack = _DELTA_SLACK + 8 / sample.freedom(found.count) ** 0.5
+    if options.delta and not misfit and abs(np.log(options.delta / found.variance)) > slack:
+        misfit = (
+            f"it shows a noise variance of {found.variance:.4g}, not the given {options.delta:g}"
+        )
+    return Observed(sample, found, options.delta or found.variance, misfit)
+
+
+@lru_cache(maxsize=1)
+def _surveyed(matrix: Matrix, symmetric: bool, center: bool) -> tuple[Sample, Survey]:
+    mean = matrix.values.mean(axis=0) if center and not symmetric else None
+    sample = Sample(matrix.values, symmetric, mean)
+    return sample, survey(sample)
+
+
+def report(
+    seen: Observed,
+    spikes: Sequence[Spike],
+    p_value: float,
+    rank: int = 1,
+    prior_mean: Floats | None = None,
+) -> Values:
+    """The values of a run that found `spikes`, and returns `rank` of them."""
+    sample = seen.sample
+    us, vs = np.zeros((rank, len(sample.values))), np.zeros((rank, sample.columns))
+    thetas = np.full(rank, np.nan)
+    for index, spike in enumerate(spikes[:rank]):
+        us[index], vs[index], thetas[index] = spike
+    if not spikes and prior_mean is not None:
+        vs[0] = prior_mean
+    several = ("component",) if rank > 1 else ()
+    values: Values = {
+        "model": "wigner" if sample.symmetric else "wishart",
+        "detected": bool(spikes),
+        "p_value": None if seen.misfit else p_value,
+        "spikes_found": len(spikes),
+        "strength": spikes[0].theta if spikes else None,
+        "delta": seen.delta,
+        "estimate": Array((*several, "column"), vs if several else vs[0]),
+        "estimate_u": Array((*several, "row"), us if several else us[0]),
+        "note": "\n".join(_notes(seen, len(spikes), p_value, rank, prior_mean is not None)),
+    }
+    if several and spikes:
+        values["strengths"] = Array(several, thetas)
+    if sample.mean is not None:
+        values["mean"] = Array(("column",), sample.mean)
+    return values | _spectrum(seen)
+
+
+def _spectrum(seen: Observed) -> Values:
+    """The spectrum in the units of its noise law; for a large matrix, the bulk of a corner."""
+    sample = seen.sample
+
+    def scaled(own: Sample) -> Floats:
+        return own.decomposition.values / (noise_law(own)[1] * seen.delta**0.5)
+
+    values = scaled(sample)
+    if sample.is_large:
+        bulk = scaled(sample.corner)
+        values = np.append(values[: seen.survey.count], bulk[bulk <= values[seen.survey.count]])
+    law = noise_law(sample)[0]
+    grid = np.linspace(*law.support, 200)
+    return {
+        "spectrum": Array(("mode",), values),
+        "density_grid": Array(("node",), grid),
+        "noise_density": Array(("node",), law.density(grid)),
+    }
+
+
+def _notes(seen: Observed, found: int, p_value: float, rank: int, has_mean: bool) -> list[str]:
+    sample = seen.sample
+    notes = [f"Read a {len(sample.values)} x {sample.columns} matrix, "]
+    if sample.symmetric:
+        notes[0] += "symmetric: taken as a Wigner model."
+    else:
+        centred = "not centred" if sample.mean is None else "centred"
+        notes[0] += f"taken as a Wishart model: samples in rows, columns {centred}."
+    if sample.mean is not None:
+        square = len(sample.values) * sample.mean @ sample.mean / seen.survey.variance
+        if chdtrc(sample.columns, square) < 1e-3:
+            notes.append(
+                "The removed column mean stands out from the noise. A signal shared by all samples "
+                "lives there: it is stored as 'mean', and --no-center keeps it in the matrix."
+            )
+    fallback = f"The estimate is {'the prior mean' if has_mean else 'zero'}."
+    if seen.misfit:
+        notes.append(f"The bulk of the spectrum does not fit the noise law: {seen.misfit}.")
+        notes.append(f"No detection is claimed. {fallback}")
+    elif not found:
+        notes.append(f"No spike was detected (p = {p_value:.2g}). {fallback}")
+    else:
+        notes.append(
+            f"Detected {found} spike{'s' * (found > 1)} (p = {p_value:.2g} for the first)."
+        )
+        if found < rank:
+            notes.append(f"The other {rank - found} of the {rank} asked for are returned as zero.")
+    if not seen.misfit and seen.survey.count > found:
+        notes.append(
+            f"The data hold more: {seen.survey.count} spike(s) stand out from the noise when no "
+            "prior is assumed. pca returns them all."
+        )
+    if not seen.misfit and seen.survey.negative:
+        notes.append(
+            f"{seen.survey.negative} negative eigenvalue(s) stand out from the noise. The model "
+            "has no such spikes: negate the matrix, or use rie."
+        )
+    return notes

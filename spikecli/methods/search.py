@@ -1,0 +1,61 @@
+"""Looking in a user's matrix for spikes that resemble a prior: the part that lamp and amp share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.ensembles.planted import Network
+from spikecli.core.spectral import lamp
+from spikecli.core.spectral.detection import Detector
+from spikecli.core.spectral.factor import SecondMoment, second_moment
+from spikecli.core.spectral.pencil import Pair
+from spikecli.core.spectral.survey import LEVEL, residual_variance
+from spikecli.core.types import Floats
+from spikecli.methods.knowledge import Knowledge
+from spikecli.methods.observed import Observed
+from spikecli.spec.rank_one import EstimatorOptions
+
+
+class Search(NamedTuple):
+    """`pairs` are the spikes that were detected. `prior_mean` is at the threshold's strength."""
+
+    network: Network
+    moment: SecondMoment
+    pairs: list[Pair]
+    p_value: float
+    steps: int
+    prior_mean: Floats | None
+
+
+def search(options: EstimatorOptions, knowledge: Knowledge, seen: Observed, rank: int) -> Search:
+    sample, prior = seen.sample, knowledge.prior(options)
+    network = knowledge.network(options) or Network(prior.latent, sample.columns, prior)  # type: ignore[union-attr]
+    moment = second_moment(network)
+    rank = min(rank, moment.factor.shape[1])
+    pencil = lamp.make_pencil(
+        seen.z, sample.beta, moment, np.random.default_rng(options.seed), rank
+    )
+    detector = None if moment.law.is_flat else Detector.of(moment, network.base)
+    values, outliers = sample.decomposition.values, seen.survey
+    pairs: list[Pair] = []
+    p_values = []
+    for index in range(0 if seen.misfit else rank):
+        if detector is None:  # the prior favours no direction, and the test is that of PCA
+            p_values.append(outliers.p_values[min(index, outliers.count)])
+        else:
+            # Under this null, all is noise but the earlier spikes and the negative outliers.
+            removed = np.append(
+                values[: min(index, outliers.count)], values[len(values) - outliers.negative :]
+            )
+            variance = residual_variance(sample, removed) * outliers.widening**2
+            rescale = (seen.delta / variance) ** 0.5
+            p_values.append(detector.p_value(pencil, index, rescale, options.tol, options.max_iter))
+        if p_values[-1] > LEVEL:
+            break
+        pairs.append(lamp.self_tuned(pencil, index, options.tol, options.max_iter))
+
+    mean = None
+    if moment.mean is not None:
+        share = np.mean(moment.mean**2) / moment.law.rho
+        mean = seen.spike(moment.mean / np.linalg.norm(moment.mean), pencil.threshold, share).v
+    return Search(network, moment, pairs, p_values[0] if p_values else 1.0, pencil.steps, mean)

@@ -1,0 +1,123 @@
+"""Drawing a rank-one instance, and scoring an estimate of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.ensembles.planted import Network, Observation, Sampler, plant, random_network
+from spikecli.core.types import Floats
+from spikecli.errors import InputError
+from spikecli.files.result import Array, Values
+from spikecli.methods import models, sizes
+from spikecli.methods.base import Inputs, Point
+from spikecli.methods.knowledge import Knowledge
+from spikecli.spec.rank_one import EstimatorOptions
+
+_DENSE_UP_TO = 1000
+_SINGLE_PRECISION_TOL = 1e-5
+_SINGLE_PRECISION_DELTA = 1e-7
+
+
+class Instance(NamedTuple):
+    """`truth` holds every level, the spike last. It is for scoring, and for the informed start."""
+
+    seen: Observation
+    network: Network | None
+    truth: list[Floats]
+
+
+class Footprint(NamedTuple):
+    """Bytes that an instance takes at once, and more for each step of an algorithm on it."""
+
+    fixed: float
+    per_step: float
+
+
+def sampler_of(options: EstimatorOptions, p: int) -> Sampler:
+    whole = p <= _DENSE_UP_TO or getattr(options, "spectrum", False)
+    lazy = options.sampler == "lazy" or (options.sampler == "auto" and not whole)
+    single = (
+        options.tol >= _SINGLE_PRECISION_TOL and (options.delta or 1) >= _SINGLE_PRECISION_DELTA
+    )
+    return Sampler(lazy, np.float32 if single else np.float64)
+
+
+def samples(options: EstimatorOptions, p: int) -> int:
+    return round(options.beta * p) if options.model == "wishart" else p
+
+
+def footprint(options: EstimatorOptions, levels: list[int]) -> Footprint:
+    p = levels[-1]
+    sampler, n = sampler_of(options, p), samples(options, p)
+    shapes = [(n, p), *zip(levels[1:], levels, strict=False)]
+    vectors = 8 * 14 * (sum(levels) + n)
+    size = np.dtype(sampler.dtype).itemsize
+    if not sampler.lazy:
+        return Footprint(vectors + size * sum(rows * columns for rows, columns in shapes), 0)
+    per_step = 2 * sum(map(sum, shapes)) - (2 * p if options.model == "wigner" else 0)
+    return Footprint(vectors, size * per_step)
+
+
+def draw(point: Point[EstimatorOptions], knowledge: Knowledge) -> Instance:
+    """The network, the spike and the noise have a stream each, so that methods share an instance."""
+    options = point.options
+    network, prior = knowledge.network(options), knowledge.prior(options)
+    p = network.size if network else options.p
+    if knowledge.spikes is not None:
+        p = knowledge.spikes.shape[1]
+    sampler = sampler_of(options, p)
+    if network is None and prior is not None:
+        network = random_network(prior, p, sampler, point.rng("weights"))
+    if knowledge.spikes is not None:
+        truth = [knowledge.spikes[point.trial]]
+    else:
+        assert network is not None
+        truth = network.sample(point.rng("spike"))
+    assert options.delta is not None
+    u_prior, n = models.u_of(options), samples(options, p)
+    return Instance(
+        plant(truth[-1], options.delta, u_prior, n, sampler, point.rng("noise")), network, truth
+    )
+
+
+def overlap2(estimate: Floats, truth: Floats) -> float:
+    norms = (estimate @ estimate) * (truth @ truth)
+    return float((estimate @ truth) ** 2 / norms) if norms else 0.0
+
+
+def error(estimate: Floats, truth: Floats) -> float:
+    """min± ‖v̂ ∓ v‖²/p."""
+    return float(np.mean((np.copysign(1, estimate @ truth) * estimate - truth) ** 2))
+
+
+def pictures(instance: Instance, estimate: Floats, shape: tuple[int, int] | None) -> Values:
+    """The vectors that are stored when the spikes are the user's own."""
+    values: Values = {
+        "estimate": Array(("column",), estimate),
+        "spike": Array(("column",), instance.truth[-1]),
+    }
+    if (
+        instance.network
+        and np.ndim(mean := instance.network.base.mean)
+        and not instance.network.weights
+    ):
+        values["prior_mean"] = Array(("column",), np.asarray(mean))
+        values["prior_mean_overlap2"] = overlap2(np.asarray(mean), instance.truth[-1])
+    return values | ({"image_rows": shape[0]} if shape else {})
+
+
+def check_simulation(options: EstimatorOptions, inputs: Inputs) -> None:
+    p = sizes.level_sizes(options, inputs)[-1]
+    if samples(options, p) < 1:
+        raise InputError(f"at p = {p}, beta = {options.beta:g} rounds to no rows", "beta")
+    if options.spikes:
+        spikes = inputs[options.spikes]
+        spikes.require_complete("; spikes must be complete")
+        if not 0 < options.trials <= len(spikes.values) or p < 2:
+            raise InputError(
+                f"{spikes.name} is {spikes.size_text}: with one spike per row, trials must be "
+                f"from 1 to {len(spikes.values)}, and a row needs two entries",
+                "trials",
+            )
+    elif options.learns and options.trials == 0:
+        raise InputError("a learned prior has no theory, so trials cannot be 0", "trials")

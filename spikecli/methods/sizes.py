@@ -1,0 +1,70 @@
+"""The length p of the spike, on which the settings and every input file must agree."""
+
+import math
+
+from spikecli.core.ensembles.planted import layer_sizes
+from spikecli.errors import InputError
+from spikecli.methods import models
+from spikecli.methods.base import Inputs
+from spikecli.spec.rank_one import EstimatorOptions
+
+
+def given_length(options: EstimatorOptions, inputs: Inputs) -> int | None:
+    """The length that the input files fix, if any does."""
+    unused, claims = options.unused(), []
+    for key in ("data", "spikes", "examples", "load_prior", "weights", "covariance"):
+        if key not in unused and (name := getattr(options, key, None)):
+            matrix = inputs[name[-1] if key == "weights" else name]
+            rows, columns = matrix.values.shape
+            if key != "covariance" or min(rows, columns) > 1:
+                length = {"weights": rows, "load_prior": columns - 2}.get(key, columns)
+                claims.append((key, matrix, length))
+    if not claims:
+        return None
+    first_key, first, p = claims[0]
+    for key, matrix, length in claims[1:]:
+        if length != p:
+            hint = ""
+            if p in matrix.values.shape and key != "load_prior":
+                hint = f"; its transpose would fit (--layout {key}:transpose)"
+            elif length in first.values.shape:
+                hint = f"; the transpose of {first.name} would fit (--layout {first_key}:transpose)"
+            raise InputError(
+                f"{matrix.name} is {matrix.size_text}, which makes a signal of length {length}, but "
+                f"{first.name} is {first.size_text}, which needs {p}{hint}",
+                key,
+            )
+    if "p" not in unused and "p" in options.model_fields_set and options.p != p:
+        raise InputError(f"p is {options.p}, but {first.name} has signals of length {p}", "p")
+    return p
+
+
+def length(options: EstimatorOptions, inputs: Inputs) -> int:
+    return given_length(options, inputs) or options.p
+
+
+def level_sizes(options: EstimatorOptions, inputs: Inputs) -> list[int]:
+    """Units at each level of a simulated network whose weights are drawn, the spike's last."""
+    p = length(options, inputs)
+    if "alpha" in options.unused():
+        return [p]
+    sizes = layer_sizes(models.prior_of(options, inputs), p)
+    if min(sizes) < 1:
+        widths = models.prior_of(options, inputs).widths
+        least = math.ceil(widths[-1] / min(1, *widths))
+        where = "the latent vector" if sizes[0] < 1 else f"hidden layer {sizes.index(0)}"
+        raise InputError(f"at p = {p}, {where} rounds to no units; p must be at least {least}", "p")
+    return sizes
+
+
+def image_shape(options: EstimatorOptions, inputs: Inputs) -> tuple[int, int] | None:
+    p = length(options, inputs)
+    if options.shape:
+        height, width = map(int, options.shape.split("x"))
+        if height * width != p:
+            raise InputError(
+                f"{options.shape} has {height * width} pixels, and the signal {p}", "shape"
+            )
+        return height, width
+    shapes = (matrix.image_shape for matrix in inputs.values())
+    return next((shape for shape in shapes if shape and math.prod(shape) == p), None)
