@@ -1,0 +1,240 @@
+"""Finding the block of numbers in a table, and the title, header and labels around it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.types import Floats
+from spikecli.errors import InputError
+from spikecli.files.cells import (
+    Row,
+    is_number,
+    is_word,
+    parse_or_nan,
+    parse_row,
+    uses_decimal_comma,
+)
+from spikecli.files.layout import Layout
+
+_LONG_RUN = 8
+"""So many numbers are not in order by chance."""
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+
+
+class Table(NamedTuple):
+    values: Floats
+    row_labels: tuple[str, ...] | None = None
+    column_labels: tuple[str, ...] | None = None
+    notes: tuple[str, ...] = ()
+
+
+def read_table(rows: Sequence[Row], layout: Layout, semicolons: bool = False) -> Table:
+    rows = [row for row in rows if any(row.cells) and not _is_comment(row)]
+    start = next((index for index, row in enumerate(rows) if _holds_data(row)), None)
+    if start is None:
+        raise InputError("holds no numbers")
+    above, body = rows[:start], rows[start:]
+    words = _leading_words(body)
+    notes = []
+    while (
+        not words
+        and sum(map(bool, body[-1].cells)) == 1 < len(body[0].cells)
+        and is_word(body[-1].cells[0])
+    ):
+        notes.append(f"skipped the text on line {body.pop().line}")
+    width = Counter(len(row.cells) for row in body[::-1]).most_common(1)[0][0]
+    header, skipped = _find_header(above, width)
+    if header is None and len(body[0].cells) == width - 1 and (words or layout.header):
+        header = body.pop(0)
+    header, body, short = _rectangular(header, body, width)
+    notes += [f"skipped the text on line {row.line}" for row in skipped]
+
+    words = max(words, short) if layout.labels is None else max(words, 1) * layout.labels
+    comma = uses_decimal_comma((Row(r.line, r.cells[words:]) for r in body), layout, semicolons)
+    if header and layout.header is False:
+        parse_row(header, words, comma)
+    header, body, labelled = _numeric_edges(header, body, words, comma, layout)
+    if not body or labelled >= len(body[0].cells):
+        raise InputError("holds no numbers besides its header and labels")
+    values = np.array([parse_row(row, labelled, comma) for row in body])
+    if header:
+        notes.append(f"took line {header.line} as the header")
+    if labelled:
+        notes.append(
+            f"took the first {'column' if labelled == 1 else f'{labelled} columns'} as row labels"
+        )
+    table = Table(
+        values,
+        tuple(" ".join(row.cells[:labelled]) for row in body) if labelled else None,
+        tuple(header.cells[labelled:]) if header else None,
+        tuple(notes),
+    )
+    _check_lines(table, body, labelled)
+    return table
+
+
+def _is_comment(row: Row) -> bool:
+    first = row.cells[0]
+    bare = first in ("#", "%") or first.startswith(("# ", "% "))
+    return bare or (first.startswith("#") and not _holds_data(row))
+
+
+def _holds_data(row: Row) -> bool:
+    """After any labels, numbers outweigh words. A stray word must not make a row a header."""
+    cells = [cell for cell in row.cells if cell][:200]
+    first = next((i for i, cell in enumerate(cells) if not is_word(cell)), len(cells))
+    numbers, words = sum(map(is_number, cells[first:])), sum(map(is_word, cells[first:]))
+    if first == 0:
+        return numbers >= words
+    return numbers > words and (numbers >= max(first, 2) or len(row.cells) == 2 == len(cells))
+
+
+def _leading_words(body: Sequence[Row]) -> int:
+    """Columns at the left that hold more words than numbers."""
+    count = 0
+    for column in range(len(body[-1].cells) - 1 or len(body[0].cells) - 1):
+        cells = [row.cells[column] for row in body[:2000] if column < len(row.cells)]
+        if sum(map(is_word, cells)) > sum(map(is_number, cells)):
+            count = column + 1
+        elif column > 0 and any(cells):  # an index may come before the names
+            break
+    return count
+
+
+def _find_header(above: list[Row], width: int) -> tuple[Row | None, list[Row]]:
+    """The header, and the titles and lines of units that are left out."""
+
+    def is_full(row: Row) -> bool:
+        return (
+            len(row.cells) >= width - 1
+            and sum(map(bool, row.cells)) > (width > 2) * (width - 1) // 2
+        )
+
+    full = [row for row in above if is_full(row)]
+    if not full:
+        return None, above
+    header = max(full, key=lambda row: (len(row.cells) == width, sum(map(bool, row.cells))))
+    for row in above[above.index(header) + 1 :]:
+        if not is_full(row):
+            raise InputError(f"row {row.line} ('{row.cells[0][:40]}') has a label and no numbers")
+    return header, [row for row in above if row is not header]
+
+
+def _rectangular(
+    header: Row | None, body: list[Row], width: int
+) -> tuple[Row | None, list[Row], bool]:
+    """Rows of one width, less the wholly empty columns; and whether the header skips the labels."""
+    for row in body:
+        if len(row.cells) < width or any(row.cells[width:]):
+            if not any(row.cells[1:]) and is_word(row.cells[0]):
+                raise InputError(
+                    f"row {row.line} ('{row.cells[0][:40]}') has a label and no numbers"
+                )
+            raise InputError(
+                f"row {row.line} has {len(row.cells)} cells, where most rows have {width}"
+            )
+    used = [c for c in range(width) if any(row.cells[c] for row in body)]
+    names = [""] * width
+    if header:
+        # R writes no cell above the row names.
+        names = [""] * (len(header.cells) == used[-1]) + header.cells + [""] * width
+        if any(names[width:]):
+            raise InputError(
+                f"the header on line {header.line} has more cells than the {width} of a row"
+            )
+    kept = sorted({*used, *(c for c in range(width) if names[c])})
+    if kept[-1] - kept[0] >= len(kept) and not header:
+        gap = next(c for c in range(kept[0], width) if c not in kept)
+        raise InputError(
+            f"column {gap + 1} is empty; delete it, or fill it with NaN if it is missing"
+        )
+    if any(len(row.cells) != len(kept) for row in body):
+        body = [Row(row.line, [row.cells[c] for c in kept]) for row in body]
+    header = header and Row(header.line, [names[c] for c in kept])
+    return header, body, bool(header and not header.cells[0] and len(kept) > 1)
+
+
+def _numeric_edges(
+    header: Row | None, body: list[Row], words: int, comma: bool, layout: Layout
+) -> tuple[Row | None, list[Row], int]:
+    """Settle whether a first row or column of numbers is data, or names for the rest."""
+    if header is None and layout.header:
+        header, body = body[0], body[1:]
+    if len(body) < 2 or len(body[0].cells) < 2:
+        return header, body, words
+    first = body[0]
+    top = parse_or_nan(first.cells, comma)
+    left = parse_or_nan([row.cells[0] for row in body], comma)
+    inner = np.array([parse_or_nan(row.cells[max(words, 1) :][:60], comma) for row in body[1:60]])
+    if (
+        first.cells[0]
+        and np.array_equal(top, left)
+        and np.array_equal(inner[:, :59], inner[:, :59].T)
+    ):
+        return header, body, words  # a symmetric matrix, such as one of distances
+
+    bare_corner = header is None and layout.header is None and not is_number(first.cells[0])
+    if header is None and layout.header is None:
+        names = _are_names(top[max(words, bare_corner) :], inner)
+        if bare_corner and not first.cells[0]:
+            alone = not np.isnan(inner).any() and not np.isnan([*top[1:], *left[1:]]).any()
+            certain = words or (names is not False and _are_names(left[1:], inner.T) is not False)
+            names = True if certain else None if alone and names is False else names
+        if names is None:
+            raise InputError(
+                f"line {first.line} ({', '.join(first.cells[:4])}, ...) may be a header or data; "
+                f"add {layout.flag('header')} or {layout.flag('no-header')}"
+            )
+        if names:
+            header, body, left = first, body[1:], left[1:]
+    if words or layout.labels is not None:
+        return header, body, words
+    names = True if header and not header.cells[0] else _are_names(left, inner.T)
+    if names is None:
+        raise InputError(
+            f"the first column ({', '.join(row.cells[0] for row in body[:4])}, ...) may be row labels "
+            f"or data; add {layout.flag('labels')} or {layout.flag('no-labels')}"
+        )
+    return header, body, int(names)
+
+
+def _are_names(edge: Floats, others: Floats) -> bool | None:
+    """Whether `edge` names the lines `others`: surely, surely not, or None if it may."""
+    if len(edge) < 2 or np.isnan(edge).any():
+        return False
+    known = others[~np.isnan(others)]
+    fractions, steps = bool((known % 1).any()), np.diff(edge)
+    long = len(edge) >= _LONG_RUN
+    if edge[0] in (0, 1) and (steps == 1).all():
+        return True if long or fractions else None if len(edge) > 2 else False
+    odd_ones_out = fractions and (known % 1 != 0).mean() > 0.7 and not (edge % 1).any()
+    if odd_ones_out and len(set(edge)) == len(edge) > 2:
+        return None
+    ordered = (steps > 0).all() or (
+        steps[0] != 0 and np.allclose(steps, steps[0], rtol=0.02, atol=0)
+    )
+    like_the_rest = others.shape[1] > 2 and (np.diff(others) * steps[0] > 0).all()
+    return None if long and ordered and not like_the_rest else False
+
+
+def _check_lines(table: Table, body: Sequence[Row], labelled: int) -> None:
+    missing = np.isnan(table.values)
+    for index in np.flatnonzero(missing.all(axis=1)) if table.row_labels else ():
+        raise InputError(
+            f"row {body[index].line} ('{body[index].cells[0][:40]}') has a label and no numbers"
+        )
+    for index in np.flatnonzero(missing.all(axis=0)) if table.column_labels else ():
+        name = (table.column_labels or ())[index]
+        raise InputError(
+            f"column {labelled + index + 1} ('{name[:40]}') has a label and no numbers"
+        )
+    for kind, labels, values in (
+        ("row", table.row_labels, table.values),
+        ("column", table.column_labels, table.values.T),
+    ):
+        if labels and len(labels) > 2 and labels[-1].lower() in _SUMMARIES:
+            total, slack = np.nansum(values[:-1], axis=0), 0.01 * np.nanmax(np.abs(values[-1]))
+            if any(np.allclose(values[-1], total / n, 0, slack) for n in (1, len(values) - 1)):
+                raise InputError(f"the last {kind} ('{labels[-1]}') sums up the others; remove it")
