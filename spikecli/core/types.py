@@ -1,8 +1,16 @@
 """Names that the whole core shares."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
 Floats = NDArray[Any]
 Status = Literal["converged", "iteration_limit", "diverged", "failed"]
+
+
+class Schedule(NamedTuple):
+    """When an iteration stops, and the share of the old value that each step keeps."""
+
+    max_steps: int
+    tolerance: float
+    damping: float

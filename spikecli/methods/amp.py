@@ -11,7 +11,7 @@ from spikecli.core.priors.generative import Prior
 from spikecli.core.priors.learned import fit_mixture
 from spikecli.core.priors.separable import GAUSSIAN
 from spikecli.core.spectral import limits
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Schedule
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
 from spikecli.methods import observed
@@ -95,12 +95,12 @@ class Amp(Estimator[AmpOptions]):
         return observed.report(seen, [spike], found.p_value) | _progress(outcome, schedule)
 
 
-def _schedule(options: AmpOptions, steps: int) -> amp.Schedule:
+def _schedule(options: AmpOptions, steps: int) -> Schedule:
     usual = 0.5 if options.learns else 0.3
-    return amp.Schedule(steps, options.tol, usual if options.damping is None else options.damping)
+    return Schedule(steps, options.tol, usual if options.damping is None else options.damping)
 
 
-def _progress(outcome: amp.Outcome, schedule: amp.Schedule) -> Values:
+def _progress(outcome: amp.Outcome, schedule: Schedule) -> Values:
     return {"iterations": outcome.iterations, "damping": schedule.damping, "status": outcome.status}
 
 

@@ -30,7 +30,7 @@ def read_inputs(settings: Settings) -> dict[str, Matrix]:
     for name, role in references.items():
         with locating(settings.given, role):
             if name in settings.arrays:
-                inputs[name] = from_array(settings.arrays[name], name)
+                inputs[name] = from_array(settings.arrays[name], name, role, layouts.get(role, ()))
             else:
                 inputs[name] = read_matrix(name, role, layouts.get(role, ()))
     return inputs

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from spikecli.errors import InputError
 from spikecli.files.atomic import file_digest, remove_drafts
-from spikecli.files.export import ESTIMATE_FORMATS
+from spikecli.files.export import ESTIMATE_FORMATS, TABLE_FORMATS
 from spikecli.files.figures import is_our_figure
 from spikecli.files.hdf5 import read_result
 from spikecli.files.result import Result
@@ -77,9 +77,9 @@ def _check_estimate(path: Path, grid: Grid) -> None:
         raise InputError(f"estimate must end in {', '.join(ESTIMATE_FORMATS)}", "estimate")
     if not any(method(point.method).has_estimate(point.options) for point in grid.points):
         raise InputError("estimate has no effect without data or spikes", "estimate")
-    if path.suffix.lower() == ".csv" and grid.axes:
+    if path.suffix.lower() in TABLE_FORMATS and grid.axes:
         raise InputError(
-            f"a .csv holds one estimate, and {', '.join(grid.axes)} gives several; use .npy or .mat",
+            f"a table holds one estimate, and {', '.join(grid.axes)} gives several; use .npy or .mat",
             "estimate",
         )
 

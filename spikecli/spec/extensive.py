@@ -1,10 +1,124 @@
 """Settings of `rie`."""
 
-from spikecli.spec.schema import Count, Options, setting
+import re
+from typing import Annotated, ClassVar
+
+from pydantic import BeforeValidator, WithJsonSchema
+
+from spikecli.errors import unknown
+from spikecli.spec.schema import Count, Options, canonical, one_of, setting
+
+SIGNALS = ("wishart", "wigner", "orthogonal", "product")
+_ESTIMATORS = ("rie", "empirical", "oracle", "pgy2", "pgy3", "pgy4", "ep", "bigamp")
+_HIGHEST_ORDER = 30
+_MODEL_KEYS = ("signal", "alpha", "aspect", "channel", "keep", "m", "seed")
+_ITERATION_KEYS = ("max_iter", "tol", "damping")
+
+
+def _estimator(value: object) -> str:
+    name = canonical(value)
+    if order := re.fullmatch(r"pgy([1-9]\d*)", name):
+        if not 2 <= int(order[1]) <= _HIGHEST_ORDER:
+            raise ValueError(f"the order of pgy must be from 2 to {_HIGHEST_ORDER}")
+    elif name not in _ESTIMATORS:
+        raise ValueError(unknown("estimator", name, _ESTIMATORS))
+    return name
+
+
+Estimator = Annotated[
+    str,
+    BeforeValidator(_estimator),
+    WithJsonSchema({"type": "string", "pattern": r"^(rie|empirical|oracle|pgy\d+|ep|bigamp)$"}),
+]
 
 
 class RieOptions(Options):
     """Denoise a matrix whose signal has a large rank."""
 
-    delta: float | None = setting(None, "Noise variance of one entry.", "Model", sweep=True, ge=0)
+    instance_keys: ClassVar = frozenset({*_MODEL_KEYS, "delta"})
+    sampling_keys: ClassVar = frozenset({"m", "seed", *_ITERATION_KEYS})
+    size_key: ClassVar = "m"
+
+    signal: str = setting(
+        "wishart",
+        "wishart, wigner, orthogonal, product (rectangular), or a file of eigenvalues.",
+        "Model",
+        sweep=True,
+        kind="file",
+        names=SIGNALS,
+    )
+    alpha: float = setting(1.0, "Size over rank, m/n.", "Model", sweep=True, ge=1e-4, le=1e5)
+    aspect: float = setting(
+        1.0, "Rows over columns, m/p, of a product.", "Model", sweep=True, ge=1e-3, le=1e3
+    )
+    channel: Annotated[str, *one_of("channel", "gaussian", "missing", "sign", "laplace")] = setting(
+        "gaussian",
+        "gaussian, laplace, missing or sign. The last two add Gaussian noise first.",
+        "Model",
+        sweep=True,
+    )
+    keep: float = setting(
+        0.5, "Share of entries that the missing channel shows.", "Model", sweep=True, gt=0, le=1
+    )
+    delta: float | None = setting(
+        None,
+        "Noise variance of one entry; on data, in its units.",
+        "Model",
+        sweep=True,
+        ge=0,
+        shown_default="0.01 to 10; on data, estimated where it can be",
+    )
+    m: Count = setting(500, "Rows of the matrix.", "Simulation", sweep=True, ge=2)
     trials: Count = setting(1, "Instances per point; 0 gives the theory alone.", "Simulation", ge=0)
+    seed: Count = setting(0, "Root seed.", "Simulation", sweep=True, ge=0)
+    estimator: Estimator | None = setting(
+        None,
+        "rie (known prior), empirical (no prior), oracle (sees the truth), pgy2, pgy3, pgy4…, ep "
+        "or bigamp.",
+        "Algorithm",
+        sweep=True,
+        shown_default="the best that applies",
+    )
+    max_iter: Count = setting(
+        500, "Step limit of ep and bigamp.", "Algorithm", sweep=True, ge=1, le=1_000_000
+    )
+    tol: float = setting(
+        1e-3, "Relative change at which they stop.", "Algorithm", sweep=True, ge=1e-12, lt=1
+    )
+    damping: float = setting(
+        0.5, "Share of the old value kept at each step.", "Algorithm", sweep=True, ge=0, lt=1
+    )
+    data: str | None = setting(
+        None, "Your matrix; empty cells and NaN are missing.", "Your data", kind="file"
+    )
+    replicate: str | None = setting(
+        None,
+        "A second measurement of the same matrix, which shows the noise.",
+        "Your data",
+        kind="file",
+    )
+    spectrum: bool = setting(
+        False, "Draw the spectrum and the shrinker at several points.", "Extras"
+    )
+    factors: bool = setting(False, "Store the factors of the estimate, and their error.", "Extras")
+
+    @property
+    def chosen_estimator(self) -> str:
+        """On a simulated matrix."""
+        return self.estimator or ("rie" if self.channel == "gaussian" else "ep")
+
+    def unused(self) -> dict[str, str]:
+        if self.data:
+            return dict.fromkeys((*_MODEL_KEYS, "trials", "spectrum", "factors"), "on data")
+        unused = {"replicate": "without data"}
+        if self.signal != "product":
+            unused["aspect"] = "unless the signal is a product"
+        if self.signal not in ("wishart", "product"):
+            unused |= dict.fromkeys(("alpha", "factors"), "unless the signal is wishart or product")
+        if self.channel != "missing":
+            unused["keep"] = "unless the channel is missing"
+        if self.channel != "gaussian":
+            unused["spectrum"] = "unless the channel is gaussian"
+        if self.chosen_estimator not in ("ep", "bigamp"):
+            unused |= dict.fromkeys(_ITERATION_KEYS, "unless the estimator is ep or bigamp")
+        return unused

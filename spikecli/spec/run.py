@@ -35,7 +35,10 @@ class RunOptions(Record):
         shown_default="results/, named after the settings",
     )
     estimate: str | None = setting(
-        None, "Also write the estimate to this .npy, .csv or .mat file.", "Output", kind="output"
+        None,
+        "Also write the estimate to this .npy, .csv, .xlsx or .mat file.",
+        "Output",
+        kind="output",
     )
     figure: Figure = setting(
         Figure(),

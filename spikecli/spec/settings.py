@@ -12,12 +12,11 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from spikecli.errors import InputError, unknown
+from spikecli.files.datasets import PREFIX
 from spikecli.spec.document import Given
 from spikecli.spec.run import Figure, RunOptions
 from spikecli.spec.schema import Options, canonical, traits
 from spikecli.spec.sweeps import expand, items, tidy
-
-DATA_SETS = "fashion-mnist:"
 
 
 @dataclass(frozen=True)
@@ -109,9 +108,12 @@ def _raw_values(key: str, field: FieldInfo, entry: Given, arrays: dict[str, Any]
             arrays[name := f"<{key} array {len(arrays) + 1}>"] = item
             return name
         text = fspath(item)
-        if canonical(text) in own.names or canonical(text).startswith(DATA_SETS):
+        if canonical(text) in own.names or canonical(text).startswith(PREFIX):
             return canonical(text)
-        return str((entry.spec.parent if entry.spec else Path()) / Path(text).expanduser())
+        path = (entry.spec.parent if entry.spec else Path()) / Path(text).expanduser()
+        if own.names and text.isalpha() and not path.exists():
+            raise ValueError(unknown(key, text, own.names))
+        return str(path)
 
     if own.kind == "value":
         if own.sweep:
@@ -123,7 +125,7 @@ def _raw_values(key: str, field: FieldInfo, entry: Given, arrays: dict[str, Any]
         return [value]
     if own.kind == "files" or own.sweep:
         if isinstance(value, str):
-            value = [value] if Path(reference(value)).exists() else items(value)
+            value = [value] if "," not in value or Path(reference(value)).exists() else items(value)
         listed = isinstance(value, list | tuple) and not isinstance(value[0], int | float)
         references = [reference(item) for item in (value if listed else [value])]
         return references if own.sweep else [references]

@@ -1,4 +1,4 @@
-"""The rank-one theory against tables from an independent implementation."""
+"""The theory against tables from an independent implementation."""
 
 import pytest
 
@@ -27,3 +27,16 @@ def test_thresholds(row):
     (found,) = spikecli.run("phase-diagram", delta=1, **model_settings(row)).rows()
     for name in ("delta_c", "delta_alg", "delta_it", "delta_spinodal"):
         assert matches(found[name], row[name], rel=1e-5), name
+
+
+@pytest.mark.parametrize("row", reference("extensive-rank"))
+def test_extensive_rank(row):
+    rectangular = row["prior"] == "product"
+    settings = {"signal": row["prior"], "alpha": row["alpha"] or None, "delta": row["delta"]}
+    names = ["rie", "pgy2"] + ["pgy3"] * (not rectangular)
+    aspect = row["aspect"] if rectangular else None
+    best, *series = spikecli.run("rie", trials=0, estimator=names, aspect=aspect, **settings).rows()
+    for name in ("mmse", "mutual_information"):
+        assert matches(best[name], row[name], abs=1e-8, rel=1e-8), name
+    for found in series:
+        assert matches(found["theory_mse"], row[f"{found['estimator']}_mse"], abs=1e-8, rel=1e-8)

@@ -7,7 +7,7 @@ import numpy as np
 
 from spikecli.core.ensembles.planted import Network, Observation
 from spikecli.core.priors.generative import Layer, Prior
-from spikecli.core.types import Floats, Status
+from spikecli.core.types import Floats, Schedule, Status
 
 _LEAST_STEPS = 10
 _CHUNK = 16384
@@ -39,14 +39,6 @@ class Outcome(NamedTuple):
     variance: float
     iterations: int
     status: Status
-
-
-class Schedule(NamedTuple):
-    """`damping` is the share of the old value that each step keeps."""
-
-    max_steps: int
-    tolerance: float
-    damping: float
 
 
 def uninformed_start(seen: Observation, network: Network, rng: np.random.Generator) -> State:

@@ -1,0 +1,87 @@
+"""The shrinker of a matrix with no known prior, and an estimate of its error."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from spikecli.core.types import Floats
+
+_ROWS = 32
+
+
+def shrink(y: Floats, delta: float, aspect: float | None) -> Floats:
+    """ξ at the increasing values `y`, for a symmetric matrix if `aspect` is None.
+
+    The resolvent is taken off the axis, where it is stable, and brought back by treating the
+    R-transform as locally linear. That is exact for pure noise, so the edges have no bias.
+    """
+    from scipy.optimize import isotonic_regression
+
+    y, beta = y / delta**0.5, aspect or 1.0
+    eta = 1.5 * beta**0.5 * len(y) ** (-1 / 3)
+    z = y + 1j * eta
+    if aspect is None:
+        g, slope = _resolvent(z, y, np.ones_like(y))
+        step = _small_root(g * g + slope, g * g * (g + 1j * eta * slope), 1j * eta * slope * g**3)
+        xi = np.clip(isotonic_regression(y - 2 * (g + step).real).x, y[0], y[-1])
+    else:
+        m, slope = _resolvent(z * z, y * y, y * y)
+        t, t_slope = (1 + m) * (1 + beta * m), 1 + beta + 2 * beta * m
+        w = t / (z * z)
+        k = (t_slope - w / slope) / (z * z)
+        step = _small_root(beta, t_slope - k * y * y, t - w * y * y)
+        score = (1 + beta + 2 * beta * (m + step).real) / np.maximum(y, 1e-3 * eta)
+        # Dividing by a tiny y amplifies any error, and no singular value should grow.
+        xi = np.maximum(isotonic_regression(np.minimum(y - score, y)).x, 0)
+    return xi * delta**0.5
+
+
+def divergence(y: Floats, xi: Floats, delta: float, aspect: float | None) -> float:
+    """How much of a small change in an entry reaches that entry of the estimate, on average."""
+    m = len(y)
+    probe = 1e-6 * delta**0.5 * (-1.0) ** np.arange(m)
+    own = np.sum((shrink(y + probe, delta, aspect) - xi) / probe)
+    if aspect is None:
+        return float(own + _pair_sum(xi, y)) * 2 / (m * (m + 1))
+    p = m / aspect
+    along = np.divide(xi, y, out=np.zeros(m), where=y > 0).sum()
+    return float((own + (p - m) * along + 2 * _pair_sum(y * xi, y * y)) / (m * p))
+
+
+def estimated_error(y: Floats, xi: Floats, delta: float, aspect: float | None) -> float:
+    """Stein's unbiased estimate of the MSE per entry. It is noisy, and can fall below zero."""
+    noise = delta * (1 + (aspect is None) / len(y))
+    return float(np.mean((xi - y) ** 2) + noise * (2 * divergence(y, xi, delta, aspect) - 1))
+
+
+def _strips(count: int) -> Iterator[slice]:
+    return (slice(start, start + _ROWS) for start in range(0, count, _ROWS))
+
+
+def _resolvent(z: Floats, poles: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The means of weight/(z − pole) and of its derivative, in real arithmetic for speed."""
+    sums = np.empty((4, len(z)))
+    for part in _strips(len(z)):
+        across, height = z.real[part, None] - poles, z.imag[part, None]
+        inverse = 1 / (across * across + height * height)
+        real = across * inverse
+        sums[:, part] = [
+            own @ weights for own in (real, inverse, real * inverse, inverse * inverse)
+        ]
+    real, inverse, cross, square = sums / len(poles)
+    h = z.imag
+    return real - 1j * h * inverse, 2 * h * h * square - inverse + 2j * h * cross
+
+
+def _small_root(a: Floats | float, b: Floats, c: Floats) -> Floats:
+    root = np.sqrt(b * b - 4 * a * c)
+    return -2 * c / np.where(np.abs(b + root) > np.abs(b - root), b + root, b - root)
+
+
+def _pair_sum(values: Floats, places: Floats) -> float:
+    """Σ_{i<j} of the slope between two points, leaving out those that coincide."""
+    total = 0.0
+    for part in _strips(len(places)):
+        run, rise = (own[: part.stop] - own[part, None] for own in (places, values))
+        total += np.divide(rise, run, out=np.zeros_like(run), where=run < 0).sum()
+    return total

@@ -1,0 +1,36 @@
+"""The noise variance of one matrix, where its spectrum shows it.
+
+A Wigner part of the signal cannot be told from noise, so this needs a bulk that follows the noise
+law, and values well clear of it to show that the signal lies elsewhere.
+"""
+
+import numpy as np
+
+from spikecli.core.extensive.decomposition import Decomposition
+from spikecli.core.noise import NoiseLaw
+
+_MOST_DISTANCE = 0.02
+_LEAST_CLEARANCE = 1.5
+_LEAST_BULK = 30
+
+
+def bulk_variance(matrix: Decomposition) -> float | None:
+    """Fit the law to the middle of the bulk, drop what lies beyond its edge, and repeat."""
+    values = bulk = matrix.values
+    while len(bulk) >= max(_LEAST_BULK, len(values) / 2):
+        longer = matrix.longer - (len(values) - len(bulk))
+        law = NoiseLaw(None if matrix.symmetric else len(bulk) / longer)
+        centre = np.median(bulk) if matrix.symmetric else 0.0
+        scale = np.median(np.abs(bulk - centre)) / law.quantile(0.75 if matrix.symmetric else 0.5)
+        if scale <= 1e-9 * np.abs(values).max():
+            return None
+        edge = law.support[1] * scale
+        inside = np.abs(bulk - centre) <= edge * (1 + len(bulk) ** (-2 / 3))
+        if inside.all():
+            shares = (np.arange(len(bulk)) + 0.5) / len(bulk)
+            distance = np.abs(law.cdf((bulk - centre) / scale) - shares).max()
+            fits = distance <= max(_MOST_DISTANCE, 1.5 / len(bulk))
+            clear = np.abs(values - centre).max() > _LEAST_CLEARANCE * edge
+            return float(scale**2 * matrix.longer / longer) if fits and clear else None
+        bulk = bulk[inside]
+    return None

@@ -1,0 +1,133 @@
+"""Rotation-invariant signals: how to draw one, and its limit under Gaussian noise.
+
+A drawn matrix is in the data's units, with entries of order one.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.ensembles.operators import symmetric_gaussian
+from spikecli.core.extensive.limit import Limit
+from spikecli.core.extensive.rectangular import product_limit
+from spikecli.core.extensive.symmetric import atoms_limit, wigner_limit, wishart_limit
+from spikecli.core.priors.gaussian import Spectrum
+from spikecli.core.types import Floats
+
+
+class Drawn(NamedTuple):
+    """`factors` are X, or F and Xᵀ, for a signal that has some."""
+
+    matrix: Floats
+    factors: tuple[Floats, ...] = ()
+
+
+class Signal(ABC):
+    """The mean of the spectrum is zero: a known multiple of the identity changes no error."""
+
+    symmetric = True
+    variance = 1.0
+
+    @abstractmethod
+    def limit(self, delta: float) -> Limit: ...
+
+    @abstractmethod
+    def draw(self, m: int, rng: np.random.Generator) -> Drawn: ...
+
+    def at_size(self, m: int) -> "Signal":
+        """The signal that is really drawn with m rows, once every size is a whole number."""
+        return self
+
+    def cumulants(self, count: int) -> Floats:
+        """The free cumulants κ₃, κ₄, …"""
+        return np.zeros(count)
+
+
+class Wigner(Signal):
+    def limit(self, delta: float) -> Limit:
+        return wigner_limit(delta)
+
+    def draw(self, m: int, rng: np.random.Generator) -> Drawn:
+        return Drawn(symmetric_gaussian(m, rng))
+
+
+@dataclass(frozen=True)
+class Wishart(Signal):
+    """XXᵀ/√n − √n·I, with α = m/n."""
+
+    alpha: float
+
+    def limit(self, delta: float) -> Limit:
+        return wishart_limit(self.alpha, delta)
+
+    def draw(self, m: int, rng: np.random.Generator) -> Drawn:
+        x = rng.standard_normal((m, n := round(m / self.alpha)))
+        return Drawn(x @ x.T / n**0.5 - n**0.5 * np.eye(m), (x,))
+
+    def at_size(self, m: int) -> "Wishart":
+        return Wishart(m / round(m / self.alpha))
+
+    def cumulants(self, count: int) -> Floats:
+        return self.alpha ** (np.arange(1, count + 1) / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Atoms(Signal):
+    """These equally likely eigenvalues, less their mean, with uniformly random eigenvectors."""
+
+    eigenvalues: Floats
+
+    @cached_property
+    def _centred(self) -> Floats:
+        return self.eigenvalues - self.eigenvalues.mean()
+
+    @property
+    def variance(self) -> float:  # type: ignore[override]
+        return float(self.eigenvalues.var())
+
+    def limit(self, delta: float) -> Limit:
+        # Values that differ by rounding alone are one atom.
+        grain = 1e-9 * min(delta, self.variance) ** 0.5
+        atoms, counts = np.unique(np.round(self._centred / grain) * grain, return_counts=True)
+        return atoms_limit(atoms, counts / counts.sum(), delta)
+
+    def draw(self, m: int, rng: np.random.Generator) -> Drawn:
+        basis = np.linalg.qr(rng.standard_normal((m, m)))[0]
+        matrix = basis * Spectrum(self._centred).resized(m).eigenvalues @ basis.T
+        return Drawn((matrix + matrix.T) * (m**0.5 / 2))
+
+    def cumulants(self, count: int) -> Floats:
+        """From M(z) = 1 + Σ κ_n zⁿ M(z)ⁿ, order by order."""
+        size = count + 3
+        moments = np.array([np.mean(self._centred**n) for n in range(size)])
+        rest, power, cumulants = moments.copy(), np.eye(size)[0], np.zeros(size)
+        for n in range(1, size):
+            power = np.append(0, np.convolve(power, moments)[: size - 1])
+            cumulants[n] = rest[n]
+            rest -= cumulants[n] * power
+        return cumulants[3:]
+
+
+@dataclass(frozen=True)
+class Product(Signal):
+    """FX/√n, of shape m × p, with α = m/n and `aspect` = m/p."""
+
+    alpha: float
+    aspect: float
+    symmetric = False
+
+    def limit(self, delta: float) -> Limit:
+        if self.aspect > 1:  # the transpose has the same errors
+            return product_limit(self.alpha / self.aspect, 1 / self.aspect, delta)
+        return product_limit(self.alpha, self.aspect, delta)
+
+    def draw(self, m: int, rng: np.random.Generator) -> Drawn:
+        n = round(m / self.alpha)
+        f, x = rng.standard_normal((m, n)), rng.standard_normal((round(m / self.aspect), n))
+        return Drawn(f @ x.T / n**0.5, (f, x))
+
+    def at_size(self, m: int) -> "Product":
+        return Product(m / round(m / self.alpha), m / round(m / self.aspect))

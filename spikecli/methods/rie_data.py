@@ -1,0 +1,141 @@
+"""`rie` on the user's matrix."""
+
+import numpy as np
+
+from spikecli.core.extensive import empirical, ep
+from spikecli.core.extensive.decomposition import Decomposition
+from spikecli.core.extensive.noise_level import bulk_variance
+from spikecli.core.noise import NoiseLaw
+from spikecli.core.types import Floats, Schedule
+from spikecli.errors import InputError
+from spikecli.files.matrix import Matrix
+from spikecli.files.result import Array, Values
+from spikecli.methods.base import Context, Inputs
+from spikecli.spec.extensive import RieOptions
+
+
+def check(options: RieOptions, inputs: Inputs) -> None:
+    matrix = inputs[options.data or ""]
+    if min(matrix.values.shape) < 2:
+        raise InputError(f"{matrix.name} is {matrix.size_text}, which is a vector and not a matrix")
+    matrix.require_varied()
+    applies = "empirical" if matrix.is_complete else "ep"
+    if options.estimator not in (None, applies):
+        kind = "a complete matrix" if matrix.is_complete else "a matrix with missing entries"
+        raise InputError(
+            f"{options.estimator} does not apply to {kind} of yours; {applies} does", "estimator"
+        )
+    if options.delta == 0:
+        raise InputError("on data, delta must be positive", "delta")
+    if matrix.is_complete and (idle := {"max_iter", "tol", "damping"} & options.model_fields_set):
+        raise InputError(
+            f"{min(idle)} has no effect on a matrix with no missing entries", min(idle)
+        )
+    if options.replicate:
+        _check_replicate(matrix, inputs[options.replicate])
+    elif options.delta is None:
+        matrix.require_complete("; filling in missing entries needs the noise variance, --delta")
+    seen = ~np.isnan(_values(matrix)) if not matrix.is_complete else np.ones((1, 1), bool)
+    for axis, kind in ((1, "row"), (0, "column")):
+        if not (counts := seen.any(axis)).all():
+            raise InputError(
+                f"{matrix.name}: {kind} {np.argmin(counts) + 1} has no entry to fill it from"
+            )
+
+
+def _check_replicate(matrix: Matrix, other: Matrix) -> None:
+    if other.values.shape != matrix.values.shape:
+        fits = other.values.shape[::-1] == matrix.values.shape
+        hint = "; its transpose would fit (--layout replicate:transpose)" if fits else ""
+        raise InputError(
+            f"{other.name} is {other.size_text}, and {matrix.name} is {matrix.size_text}{hint}"
+        )
+    if matrix.is_symmetric != other.is_symmetric:
+        raise InputError(f"only one of {matrix.name} and {other.name} is symmetric")
+    for own, theirs in (
+        (matrix.row_labels, other.row_labels),
+        (matrix.column_labels, other.column_labels),
+    ):
+        if own and theirs and own != theirs and set(own) == set(theirs):
+            raise InputError(f"{other.name} has the labels of {matrix.name} in another order")
+    if not np.any(np.abs(matrix.values - other.values) > 0):
+        raise InputError(f"{other.name} equals {matrix.name}, so it shows no noise")
+
+
+def denoise(options: RieOptions, context: Context) -> Values:
+    matrix: Matrix = context.prepared[options.data]
+    y, symmetric, delta, copies = _values(matrix), matrix.is_symmetric, options.delta, 1
+    notes = [f"Read a {matrix.size_text} matrix, {'symmetric' if symmetric else 'not symmetric'}."]
+    if options.replicate:
+        other = _values(context.prepared[options.replicate])
+        if delta is None:
+            squares = (y - other) ** 2 / 2
+            delta = float(np.nanmean(squares[np.triu_indices(len(y), 1)] if symmetric else squares))
+            notes.append(f"The replicate shows a noise variance of {delta:.4g}.")
+        if np.array_equal(np.isnan(y), np.isnan(other)):
+            y, copies = (y + other) / 2, 2
+            notes.append("The estimate uses both measurements.")
+
+    if (missing := np.isnan(y)).any():
+        assert delta is not None
+        estimate, values = _fill(options, y, delta / copies, symmetric, context)
+        notes.append(f"Filled in {missing.sum():,} missing entries ({missing.mean():.1%}).")
+    else:
+        parts = Decomposition.of(y, symmetric)
+        if delta is None:
+            delta = _bulk_variance(parts, matrix.name)
+            notes.append(
+                f"Estimated a noise variance of {delta:.4g}, assuming that the bulk of the spectrum "
+                "is noise. Any part of the signal that looks like noise is removed with it."
+            )
+        estimate, values = _shrink(parts, delta / copies)
+    return values | {
+        "delta": delta,
+        "estimate": Array(("row", "column"), estimate),
+        "note": "\n".join(notes),
+    }
+
+
+def _values(matrix: Matrix) -> Floats:
+    """An entry of a symmetric matrix is not missing if its mirror image is there."""
+    y = matrix.values
+    return np.where(np.isnan(y), y.T, y) if matrix.is_symmetric and not matrix.is_complete else y
+
+
+def _bulk_variance(parts: Decomposition, name: str) -> float:
+    if (delta := bulk_variance(parts)) is None:
+        raise InputError(
+            f"{name}: its spectrum shows no bulk of noise apart from the signal, so this matrix "
+            "alone does not tell its noise level. Give the variance of an entry with --delta, or a "
+            "second measurement with --replicate"
+        )
+    return delta
+
+
+def _shrink(parts: Decomposition, delta: float) -> tuple[Floats, Values]:
+    xi = empirical.shrink(parts.values, delta, parts.aspect)
+    law, scale = NoiseLaw(parts.aspect), delta**0.5
+    grid = np.linspace(*law.support, 200)
+    return parts.rebuild(xi), {
+        "estimator": "empirical",
+        "estimated_mse": empirical.estimated_error(parts.values, xi, delta, parts.aspect),
+        "spectrum": Array(("mode",), parts.values / scale),
+        "shrunk": Array(("mode",), xi / scale),
+        "density_grid": Array(("node",), grid),
+        "noise_density": Array(("node",), law.density(grid)),
+    }
+
+
+def _fill(
+    options: RieOptions, y: Floats, delta: float, symmetric: bool, context: Context
+) -> tuple[Floats, Values]:
+    schedule = Schedule(options.max_iter, options.tol, options.damping)
+    outcome = ep.without_prior(y, delta, symmetric, schedule, context.on_step)
+    if outcome.status == "diverged":
+        raise ArithmeticError("filling in the missing entries diverged; try more --damping")
+    return outcome.estimate, {
+        "estimator": "ep",
+        "estimated_mse": outcome.variance,
+        "iterations": outcome.iterations,
+        "status": outcome.status,
+    }

@@ -1,0 +1,134 @@
+"""`rie` on a simulated matrix. The estimators of a point share it, and its decomposition."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from spikecli.core.extensive import empirical, ep, factors, pgy
+from spikecli.core.extensive.bigamp import bigamp
+from spikecli.core.extensive.decomposition import Decomposition
+from spikecli.core.extensive.limit import Limit
+from spikecli.core.extensive.signals import Signal
+from spikecli.core.types import Floats, Schedule
+from spikecli.files.result import Array, Values
+from spikecli.methods import rie_model
+from spikecli.methods.base import Context, Point
+from spikecli.spec.extensive import RieOptions
+
+_CURVE_POINTS = 400
+
+
+@dataclass
+class _Seen:
+    """All that an estimator is given."""
+
+    signal: Signal
+    y: Floats
+
+    @cached_property
+    def matrix(self) -> Decomposition:
+        return Decomposition.of(self.y, self.signal.symmetric)
+
+
+def simulate(points: Sequence[Point[RieOptions]], context: Context) -> list[Values]:
+    first = points[0]
+    model = first.options
+    signal = rie_model.signal_of(model, context.prepared)
+    limit = signal.limit(model.delta or 0.0) if model.channel == "gaussian" else None
+    shared = rie_model.model_theory(model, signal, limit)
+    if limit is not None and (model.spectrum or first.trial is not None):
+        shared |= _curves(limit)
+    theories = [
+        {"estimator": point.options.chosen_estimator, "mse": None, "theory_mse": None}
+        | shared
+        | rie_model.estimator_theory(point.options, signal, limit)
+        for point in points
+    ]
+    if first.trial is None:
+        return theories
+
+    truth = signal.draw(model.m, first.rng("signal"))
+    y = rie_model.channel_of(model).observe(truth.matrix, signal.symmetric, first.rng("noise"))
+    seen = _Seen(signal.at_size(model.m), y)
+    if abs(np.log(getattr(seen.signal, "alpha", model.alpha) / model.alpha)) > 0.02:
+        n = rie_model.dimensions(model)[1]
+        shared_note = (
+            f"At m = {model.m} the rank rounds to {n}, so alpha is really {model.m / n:.3g}."
+        )
+        theories = [values | {"note": shared_note} for values in theories]
+    oracle = seen.matrix.project(truth.matrix) if limit else None
+
+    rows = []
+    for point, values in zip(points, theories, strict=True):
+        if point.options.chosen_estimator == "oracle":
+            assert oracle is not None
+            estimate, own = seen.matrix.rebuild(oracle), {}
+        else:
+            estimate, own = _estimate(point, seen, context)
+        values |= own
+        if own.get("status") != "diverged":
+            values["mse"] = float(np.mean((estimate - truth.matrix) ** 2))
+            if model.factors and truth.factors:
+                values |= _factors(point, estimate, truth.factors)
+        if oracle is not None:
+            values["spectrum"] = Array(("mode",), seen.matrix.values)
+            values["oracle_shrinker"] = Array(("mode",), oracle)
+        rows.append(values)
+    return rows
+
+
+def _estimate(point: Point[RieOptions], seen: _Seen, context: Context) -> tuple[Floats, Values]:
+    options, signal = point.options, seen.signal
+    name, channel = options.chosen_estimator, rie_model.channel_of(options)
+    if name in ("ep", "bigamp"):
+        schedule = Schedule(options.max_iter, options.tol, options.damping)
+        if name == "ep":
+            outcome = ep.with_prior(signal, channel, seen.y, schedule, context.on_step)
+        else:
+            n = rie_model.dimensions(options)[1]
+            outcome = bigamp(
+                seen.y, n, channel.delta, schedule, point.rng("start"), context.on_step
+            )
+        return outcome.estimate, {"iterations": outcome.iterations, "status": outcome.status}
+
+    values: Values = {}
+    if (order := rie_model.pgy_order(name)) and order <= 3:
+        estimate, values["free_entropy"] = pgy.denoise(signal, channel, seen.y, order)
+        if options.channel != "gaussian":
+            return estimate, values
+    y = seen.matrix.values
+    if order:
+        xi = pgy.shrinkers(signal, y, channel.delta, order)[-1]
+    elif name == "rie":
+        xi = signal.limit(channel.delta).shrink(y)
+    else:
+        xi = empirical.shrink(y, channel.delta, seen.matrix.aspect)
+        values["estimated_mse"] = empirical.estimated_error(
+            y, xi, channel.delta, seen.matrix.aspect
+        )
+    return seen.matrix.rebuild(xi), values | {"shrunk": Array(("mode",), xi)}
+
+
+def _curves(limit: Limit) -> Values:
+    """The density and the shrinker at the nodes, or at as many as a figure needs."""
+    ends = np.flatnonzero(np.diff(limit.bulks))
+    even = np.linspace(0, len(limit.y) - 1, _CURVE_POINTS).astype(int)
+    kept = np.unique([*even, *ends, *ends + 1])
+    named = {"density_grid": limit.y, "density": limit.density, "shrinker": limit.xi}
+    return {name: Array(("node",), values[kept]) for name, values in named.items()}
+
+
+def _factors(point: Point[RieOptions], estimate: Floats, truth: tuple[Floats, ...]) -> Values:
+    found = factors.factorize(estimate, truth[0].shape[1], symmetric=len(truth) == 1)
+    values: Values = {
+        "factor_error": factors.procrustes_error(found, truth),
+        "random_frame_error": factors.random_frame_error(truth, point.rng("frame")),
+    }
+    if len(found) == 1:
+        return values | {"factor": Array(("row", "component"), found[0])}
+    return values | {
+        "factor_f": Array(("row", "component"), found[0]),
+        "factor_x": Array(("component", "column"), found[1].T),
+    }
