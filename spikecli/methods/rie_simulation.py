@@ -47,7 +47,7 @@ def simulate(points: Sequence[Point[RieOptions]], context: Context) -> list[Valu
         for point in points
     ]
     if first.trial is None:
-        return theories
+        return [_with_excess(values) for values in theories]
 
     truth = signal.draw(model.m, first.rng("signal"))
     y = rie_model.channel_of(model).observe(truth.matrix, signal.symmetric, first.rng("noise"))
@@ -75,8 +75,17 @@ def simulate(points: Sequence[Point[RieOptions]], context: Context) -> list[Valu
         if oracle is not None:
             values["spectrum"] = Array(("mode",), seen.matrix.values)
             values["oracle_shrinker"] = Array(("mode",), oracle)
-        rows.append(values)
+        rows.append(_with_excess(values))
     return rows
+
+
+def _with_excess(values: Values) -> Values:
+    """Add each error over the MMSE, less one: good estimators differ by too little to see."""
+    for prefix in ("", "theory_"):
+        error, least = values[f"{prefix}mse"], values["mmse"]
+        if isinstance(error, float) and isinstance(least, float):
+            values[f"{prefix}excess_mse"] = error / least - 1
+    return values
 
 
 def _estimate(point: Point[RieOptions], seen: _Seen, context: Context) -> tuple[Floats, Values]:

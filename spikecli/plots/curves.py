@@ -1,6 +1,6 @@
 """One value against one setting: theory as lines, simulation as points with error bars."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +11,18 @@ from matplotlib.figure import SubFigure
 from spikecli.errors import InputError, unknown
 from spikecli.files.result import Result
 from spikecli.plots.rows import Row, split, spread, table, title, varying
-from spikecli.plots.style import BLACK, GREY, MARKERS, PALETTE, Block, axis_label, describe, look
+from spikecli.plots.style import (
+    BLACK,
+    GREY,
+    LINES,
+    MARKERS,
+    ORANGE,
+    PALETTE,
+    Block,
+    axis_label,
+    describe,
+    look,
+)
 from spikecli.runner.grid import is_wide
 from spikecli.spec.run import Figure as Wishes
 
@@ -91,7 +102,8 @@ def _panel(plan: _Plan, rows: list[Row], smooth: list[Row], part: SubFigure) -> 
         fine = _matching(smooth, members[0], [*plan.series, *plan.panels, *_ALGORITHMS])
         _series(axes, plan, members, fine or members, color, marker, label)
     _optimum(axes, plan, rows, _matching(smooth, rows[0], plan.panels) or rows, named)
-    _thresholds(axes, plan, rows)
+    if plan.x == "delta":
+        mark_thresholds(axes, rows)
     _finish(axes, plan, rows)
 
 
@@ -149,17 +161,21 @@ def _optimum(axes: Axes, plan: _Plan, rows: list[Row], fine: list[Row], alone: b
             axes.plot(x, value, color=BLACK, linewidth=1, linestyle="--", label=label, zorder=3)
 
 
-def _thresholds(axes: Axes, plan: _Plan, rows: list[Row]) -> None:
-    if plan.x != "delta":
-        return
+def mark_thresholds(axes: Axes, rows: list[Row], names: Iterable[str] = LINES) -> None:
     low, high = min(row["delta"] for row in rows), max(row["delta"] for row in rows)
-    marks = (("delta_c", "--", r"$\Delta_c$"), ("delta_pca", ":", r"$\Delta_\mathrm{PCA}$"))
-    for name, style, label in marks:
+    for name in names:
+        label, style, color = LINES[name]
         values = {round(row[name], 10) for row in rows if row.get(name) is not None}
         inside = [value for value in values if low < value < high]
         for number, value in enumerate(inside if len(values) <= _MOST_SERIES else []):
             shown = None if number else label
-            axes.axvline(value, color=GREY, linestyle=style, linewidth=0.9, label=shown, zorder=0)
+            axes.axvline(value, color=color, linestyle=style, linewidth=1, label=shown, zorder=0)
+    if len(hard := {(row.get("delta_alg"), row.get("delta_it")) for row in rows}) == 1:
+        start, stop = hard.pop()
+        if stop and start < high and stop > low:
+            axes.axvspan(
+                max(start, low), min(stop, high), color=ORANGE, alpha=0.2, lw=0, label="hard"
+            )
 
 
 def _finish(axes: Axes, plan: _Plan, rows: list[Row]) -> None:

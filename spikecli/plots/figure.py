@@ -5,26 +5,32 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import matplotlib
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from PIL import Image, PngImagePlugin
 
 from spikecli.files.atomic import replacing
 from spikecli.files.figures import MARK
 from spikecli.files.result import Result
-from spikecli.plots import curves
+from spikecli.plots import curves, heatmap, images, spectra, traces
 from spikecli.plots.style import RC, Block, plain
 from spikecli.spec.run import Figure as Wishes
 
 # Each looks at the values that a result holds, and returns no block if its own are absent.
-DETAILS: tuple[Callable[[Result], list[Block]], ...] = ()
+DETAILS: tuple[Callable[[Result], list[Block]], ...] = (
+    traces.blocks,
+    spectra.blocks,
+    images.blocks,
+)
 _PAGE_INCHES = 14.5
 
 
 def draw_figure(results: Sequence[Result]) -> Figure:
     wishes = Wishes(**results[0].spec["figure"])
-    blocks = curves.blocks(results, wishes)
+    blocks = [block for result in results for block in heatmap.blocks(result, wishes)]
+    if others := [result for result in results if not heatmap.across(result, wishes)]:
+        blocks += curves.blocks(others, wishes)
     blocks += [block for result in results for detail in DETAILS for block in detail(result)]
-    lines = _flow(blocks or [Block(lambda part: _nothing(part))])
+    lines = _flow(blocks or [Block(_nothing)])
     heights = [max(block.height for block in line) for line in lines]
     width = max(sum(block.width for block in line) for line in lines)
     figure = Figure((width, sum(heights) + 0.3 * bool(wishes.title)), layout="constrained")
@@ -71,5 +77,5 @@ def _flow(blocks: Sequence[Block]) -> list[list[Block]]:
     return lines
 
 
-def _nothing(part: matplotlib.figure.SubFigure) -> None:
+def _nothing(part: SubFigure) -> None:
     part.text(0.5, 0.5, "No point gave a value to draw", ha="center")

@@ -1,7 +1,10 @@
 """Sorting a result's rows into panels and series."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from spikecli.files.result import Result
 from spikecli.plots.style import describe
@@ -21,6 +24,14 @@ def table(result: Result) -> list[Row]:
             layers = prior.split("/")
             row |= {"activation": "/".join(dict.fromkeys(layers)), "depth": len(layers)}
     return rows
+
+
+def holders(result: Result, name: str) -> list[Row]:
+    """The rows whose points stored the array `name`."""
+    if name not in result:
+        return []
+    known = ~np.isnan(result[name].reshape(math.prod(result.shape), -1)[:, 0])
+    return [row for row in table(result) if known[row["index"]]]
 
 
 def split(rows: Iterable[Row], keys: Sequence[str]) -> dict[tuple[Any, ...], list[Row]]:

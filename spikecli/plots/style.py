@@ -56,6 +56,15 @@ LOOKS = {
     "bigamp": Look("BiG-AMP", PURPLE, "v"),
 }
 
+LINES = {
+    "delta_c": (r"$\Delta_c$", "--", GREY),
+    "delta_pca": (r"$\Delta_\mathrm{PCA}$", ":", GREY),
+    "delta_alg": (r"$\Delta_\mathrm{alg}$", "-", SKY),
+    "delta_it": (r"$\Delta_\mathrm{IT}$", "-", VERMILION),
+    "delta_spinodal": (r"$\Delta_\mathrm{spinodal}$", "-.", PURPLE),
+}
+"""Label, dash and colour of each threshold."""
+
 _SYMBOLS = {
     "alpha": r"\alpha",
     "beta": r"\beta",
@@ -78,6 +87,7 @@ _LABELS = {
     "mse": "MSE",
     "mse_unit": r"MSE with $\Vert\hat v\Vert^2 = p$",
     "mmse": "MMSE",
+    "excess_mse": "MSE / MMSE − 1",
     "mmse_v": r"$\mathrm{MMSE}_v$",
     "overlap2": r"squared overlap $\cos^2(\hat v, v)$",
     "mutual_information": "mutual information (nats)",

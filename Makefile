@@ -1,0 +1,75 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SPIKECLI := $(BIN)/spikecli
+READY := $(VENV)/.ready
+FORMATS ?= png
+
+SOURCES := $(shell find spikecli -name '*.py')
+FIGURES := $(basename $(notdir $(wildcard experiments/fig*.yaml experiments/talk-*.yaml experiments/extra-*.yaml)))
+
+.PHONY: help install demo test lint smoke examples wheel bench figures settings clean $(FIGURES)
+
+help:
+	@echo "install   create $(VENV)"
+	@echo "demo      draw the phase diagram of a sign network"
+	@echo "test      run the tests"
+	@echo "lint      ruff, mypy and the import contract"
+	@echo "smoke     run every command on a small spec"
+	@echo "examples  run the examples of the README and of the walk-through"
+	@echo "wheel     build a wheel and try it in a clean environment"
+	@echo "bench     measure speed beside its baselines"
+	@echo "settings  write docs/settings.md from the schema"
+	@echo "figures   draw what is out of date (FORMATS=png,pdf,svg); or one of:"
+	@echo "          $(FIGURES)"
+
+install: $(READY)
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@
+
+demo: $(READY)
+	$(SPIKECLI) run experiments/demo.yaml --out results/demo.h5 --force
+
+test: $(READY)
+	$(BIN)/pytest --quiet --numprocesses auto
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+smoke: $(READY)
+	PATH="$(abspath $(BIN)):$$PATH" sh scripts/smoke.sh
+
+examples: $(READY)
+	$(BIN)/python scripts/run_examples.py README.md docs/your-data.md
+
+wheel: $(READY)
+	PYTHON="$(abspath $(BIN))/python" sh scripts/check_wheel.sh
+
+bench: $(READY)
+	$(BIN)/python benchmarks/speed.py
+
+settings: $(READY)
+	$(BIN)/python scripts/settings_page.py > docs/settings.md
+
+figures: $(FIGURES)
+
+$(FIGURES): %: results/%.png
+
+# A fresh clone has the PNGs and not their results, so it computes each of them once.
+.PRECIOUS: results/%.h5
+$(FIGURES:%=results/%.h5): results/%.h5: experiments/%.yaml $(filter-out spikecli/plots/% spikecli/cli/%,$(SOURCES)) | $(READY)
+	$(SPIKECLI) run $< --out $@ --force > /dev/null
+
+$(FIGURES:%=results/%.png): results/%.png: results/%.h5 $(filter spikecli/plots/%,$(SOURCES)) $(if $(filter-out png,$(FORMATS)),always)
+	$(SPIKECLI) plot $< --formats $(FORMATS)
+
+.PHONY: always
+
+clean:
+	rm -rf results/*.h5 results/*.pdf results/*.svg results/demo.png dist

@@ -1,0 +1,9 @@
+# The paper's Figure 4 with AMP, whose prior is a mixture learned from the same images.
+method: [pca, lamp, amp]
+spikes: fashion-mnist:test
+examples: fashion-mnist:train
+standardize: true
+delta: [0.01, 0.1, 1, 2, 10]
+trials: 200
+figure:
+  y: overlap2

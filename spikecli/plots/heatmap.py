@@ -1,0 +1,137 @@
+"""The phase diagram: the MMSE over delta and one other setting, with the lines between phases."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib import patheffects
+from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
+from matplotlib.patches import Patch
+
+from spikecli.files.result import Result
+from spikecli.plots.rows import Row, split, spread, table, title
+from spikecli.plots.style import LINES, ORANGE, VERMILION, Block, axis_label
+from spikecli.runner.grid import is_wide
+from spikecli.spec.run import Figure as Wishes
+
+_MOST_PANELS = 9
+_OUTLINE = [patheffects.withStroke(linewidth=2.8, foreground="black")]
+
+
+def across(result: Result, wishes: Wishes) -> str | None:
+    """The setting along the x axis, if the result is a map."""
+    if "phase" not in result or "delta" not in result.axes:
+        return None
+    numeric = [k for k, axis in result.axes.items() if k != "delta" and axis.dtype != object]
+    return (
+        wishes.x
+        if wishes.x in numeric
+        else max(numeric, key=lambda k: len(result[k]), default=None)
+    )
+
+
+def blocks(result: Result, wishes: Wishes) -> list[Block]:
+    if (x := across(result, wishes)) is None:
+        return []
+    rows = table(result)
+    keys = [key for key in result.axes if key not in (x, "delta")]
+    panels = spread(list(split(rows, keys).values()), _MOST_PANELS)
+    window = None
+    if wishes.delta_over_rho2:  # the range that every panel covers
+        units = [row["rho_v"] ** 2 for row in rows if row.get("rho_v")]
+        window = result["delta"].min() / min(units), result["delta"].max() / max(units)
+    return [Block(partial(_panel, own, x, keys, wishes, window), 4.8, 4.3) for own in panels]
+
+
+def _panel(
+    rows: list[Row], x: str, keys: Sequence[str], wishes: Wishes, window: Any, part: SubFigure
+) -> None:
+    rows = sorted(rows, key=lambda row: (row["delta"], row[x]))
+    xs = np.unique([row[x] for row in rows])
+
+    def grid(name: str, dtype: Any = float) -> Any:
+        return np.array([row.get(name) for row in rows], dtype=dtype).reshape(-1, len(xs))
+
+    rho, phase, good = grid("rho_v"), grid("phase", object), grid("status", object) == "converged"
+    rho = np.fmax.reduce(rho, axis=0, initial=1e-300)
+    unit = rho**2 if wishes.delta_over_rho2 else np.ones_like(rho)
+    across_, up = np.broadcast_arrays(xs, grid("delta") / unit)
+    scales = [
+        wished or ("log" if is_wide(values) else "linear")
+        for wished, values in ((wishes.xscale, xs), (wishes.yscale, up[:, 0]))
+    ]
+    axes = part.subplots()
+    axes.set(xscale=scales[0], yscale=scales[1], facecolor="0.85")
+    axes.spines[:].set_visible(True)
+    relative = np.ptp(rho) > 0
+    error = np.where(good, grid("mmse_v") / (rho if relative else 1), np.nan)
+    corners = [
+        _corners(_corners(own, scale).T, scale).T
+        for own, scale in zip((across_, up), scales, strict=True)
+    ]
+    mesh = axes.pcolormesh(*corners, error, vmin=0, vmax=1 if relative else rho[0], rasterized=True)
+    part.colorbar(
+        mesh, pad=0.02, label=r"$\mathrm{MMSE}_v/\rho_v$" if relative else axis_label("mmse_v")
+    )
+
+    handles: list[Any] = []
+    any_hard = bool(np.isfinite(grid("delta_it")).any())
+    for name, (label, style, color) in LINES.items():
+        line = np.fmax.reduce(grid(name), axis=0) / unit
+        if np.any((line > up[0]) & (line < up[-1])) and (any_hard or name != "delta_spinodal"):
+            color = "white" if name in ("delta_c", "delta_pca") else color
+            line[(line <= 0) | np.isinf(line)] = np.nan
+            handles += axes.plot(
+                xs, line, linestyle=style, color=color, label=label, path_effects=_OUTLINE
+            )
+    if (phase == "hard").any():
+        shade = {"facecolor": "none", "edgecolor": ORANGE, "hatch": "////", "linewidth": 0}
+        hard = axes.contourf(
+            across_, up, phase == "hard", [0.5, 1.5], colors="none", hatches=["////"]
+        )
+        hard.set(**shade)
+        handles.append(Patch(label="hard", **shade))
+    if not good.all():
+        handles += axes.plot(across_[~good], up[~good], "x", color=VERMILION, label="not converged")
+    axes.set(xlim=(xs[0], xs[-1]), ylim=window or (up.min(), up.max()))
+    _name_regions(axes, across_, up, phase)
+    axes.set_xlabel(axis_label(x))
+    axes.set_ylabel(r"$\Delta/\rho_v^2$" if wishes.delta_over_rho2 else axis_label("delta"))
+    axes.set_title(title(rows, keys))
+    if handles:
+        columns = len(handles) if len(handles) < 5 else 3
+        part.legend(
+            handles=handles,
+            loc="outside lower center",
+            ncols=columns,
+            fontsize=10,
+            handlelength=2.6,
+        )
+
+
+def _corners(centres: Any, scale: str) -> Any:
+    """Edges halfway between the rows of `centres`, on the axis's own scale."""
+    own = np.log(centres) if scale == "log" else centres
+    edges = np.concatenate([own[:1], (own[1:] + own[:-1]) / 2, own[-1:]])
+    return np.exp(edges) if scale == "log" else edges
+
+
+def _name_regions(axes: Axes, x: Any, y: Any, phase: Any) -> None:
+    """Write each large region's name at the cell that lies deepest inside it."""
+    low, high = axes.get_ylim()
+    for name, color in (("easy", "white"), ("impossible", "black")):
+        inside = (phase == name) & (y >= low) & (y <= high)
+        if inside.mean() < 0.08:
+            continue
+        while True:
+            padded = np.pad(inside, 1)
+            core = (
+                inside & padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:]
+            )
+            if not core.any():
+                break
+            inside = core
+        cell = tuple(np.argwhere(inside)[inside.sum() // 2])
+        axes.text(x[cell], y[cell], name, color=color, ha="center", va="center", style="italic")

@@ -1,0 +1,122 @@
+"""Estimates themselves: as images where their shape is known, and otherwise entry by entry."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
+
+from spikecli.files.result import Result
+from spikecli.plots.rows import Row, holders, split, spread
+from spikecli.plots.style import GREY, PALETTE, Block, describe, look, plain
+
+_TILE = 1.05
+_MOST_COLUMNS, _MOST_SPIKES, _MOST_COMPONENTS = 7, 2, 4
+_MOST_LABELS, _MOST_PIXELS = 30, 600
+
+
+def blocks(result: Result) -> list[Block]:
+    rows = holders(result, "estimate")
+    if "spike" not in result:
+        return [Block(partial(_estimate, result, row)) for row in spread(rows, 3)]
+    if not rows or not rows[0].get("image_rows"):
+        return []
+    found = []
+    for own in list(split(rows, ["trial"]).values())[:_MOST_SPIKES]:
+        keys = [key for key in result.axes if key not in ("trial", "delta")]
+        lines = [spread(line, _MOST_COLUMNS) for line in spread(list(split(own, keys).values()), 4)]
+        height = _TILE * max(len(lines), 2) + 0.55
+        found.append(
+            Block(partial(_gallery, result, lines, keys), _TILE * (len(lines[0]) + 1) + 0.6, height)
+        )
+    return found
+
+
+def _picture(axes: Axes, values: Any, height: int) -> None:
+    axes.imshow(values.reshape(height, -1), cmap="gray_r", interpolation="nearest")
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set(visible=True, color="0.75")
+
+
+def _gallery(result: Result, lines: list[list[Row]], keys: list[str], part: SubFigure) -> None:
+    """The spike and the prior mean at the left; then a row for each method, a column for each Δ."""
+    grid = part.subplots(max(len(lines), 2), len(lines[0]) + 1, squeeze=False)
+    first, height = lines[0][0], lines[0][0]["image_rows"]
+    spike = result.array("spike", first["index"])
+    assert spike is not None
+    used = [grid[0, 0]]
+    _picture(grid[0, 0], spike.data, height)
+    grid[0, 0].set_ylabel("true image", fontsize=10)
+    if mean := next(
+        filter(None, (result.array("prior_mean", line[0]["index"]) for line in lines)), None
+    ):
+        _picture(grid[1, 0], mean.data, height)
+        grid[1, 0].set_ylabel("prior mean", fontsize=10)
+        used.append(grid[1, 0])
+    for cells, line in zip(grid[:, 1:], lines, strict=False):
+        for axes, row in zip(cells, line, strict=False):
+            # A spectral estimate is scaled to zero below its threshold; its direction remains.
+            shown = result.array("direction", row["index"]) or result.array(
+                "estimate", row["index"]
+            )
+            assert shown is not None
+            _picture(axes, np.copysign(1, shown.data @ spike.data) * shown.data, height)
+            if line is lines[0]:
+                axes.set_title(describe("delta", row["delta"]), fontsize=10)
+            used.append(axes)
+        label = (
+            ", ".join(describe(key, line[0][key]) for key in keys) or look(first["method"]).label
+        )
+        cells[0].set_ylabel(label, fontsize=10)
+    for axes in set(grid.flat) - set(used):
+        axes.set_axis_off()
+
+
+def _estimate(result: Result, row: Row, part: SubFigure) -> None:
+    estimate = result.array("estimate", row["index"])
+    assert estimate is not None
+    if estimate.dims[0] == "row":
+        _matrix(estimate.data, part)
+        return
+    vectors = np.atleast_2d(estimate.data)[: max(min(row["spikes_found"], _MOST_COMPONENTS), 1)]
+    name = f"{look(row['method']).label} estimate"
+    if not row["detected"]:
+        name = (
+            "No finding: this is the prior mean"
+            if vectors.any()
+            else "No finding: the estimate is zero"
+        )
+    if row.get("image_rows"):
+        grid = part.subplots(1 + (len(vectors) > 2), min(len(vectors), 2), squeeze=False)
+        for axes, vector in zip(grid.flat, vectors, strict=False):
+            _picture(axes, vector, row["image_rows"])
+        for axes in grid.flat[len(vectors) :]:
+            axes.set_axis_off()
+        part.suptitle(name, fontsize=10.5)
+        return
+    axes = part.subplots()
+    few = vectors.shape[1] <= _MOST_LABELS
+    for number, (vector, color) in enumerate(zip(vectors, PALETTE, strict=False), 1):
+        axes.plot(vector, "o-" if few else "-", color=color, linewidth=0.8, label=f"spike {number}")
+    axes.axhline(0, color=GREY, linewidth=0.6, zorder=0)
+    if few and "column" in result.labels:
+        names = [plain(label[:16]) for label in result.labels["column"]]
+        axes.set_xticks(range(len(names)), names, rotation=90, fontsize=8)
+    axes.set(xlabel="column", ylabel=r"$\hat v$", title=name)
+    if len(vectors) > 1:
+        axes.legend()
+
+
+def _matrix(values: Any, part: SubFigure) -> None:
+    axes, (height, width) = part.subplots(), values.shape
+    shown = values[:: height // _MOST_PIXELS + 1, :: width // _MOST_PIXELS + 1]
+    low, high = np.quantile(shown, [0.005, 0.995])
+    signed = -low > 0.4 * high > 0
+    limits = (min(low, -high), max(-low, high)) if signed else (low, high)
+    image = axes.imshow(
+        shown, "RdBu_r" if signed else "viridis", aspect="auto", extent=(0, width, height, 0)
+    )
+    image.set_clim(*limits)
+    part.colorbar(image, pad=0.02)
+    axes.set(xlabel="column", ylabel="row", title="Denoised matrix")

@@ -1,0 +1,206 @@
+"""Sampled spectra against their laws, shrinkers, and the eigenvalues at the top of a spectrum."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
+
+from spikecli.files.result import Result
+from spikecli.plots.curves import mark_thresholds, means
+from spikecli.plots.rows import Row, holders, split, spread, table, title
+from spikecli.plots.style import (
+    BLACK,
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    SKY,
+    VERMILION,
+    Block,
+    axis_label,
+    look,
+)
+
+_MOST_POINTS = 3
+
+
+def blocks(result: Result) -> list[Block]:
+    rows = holders(result, "spectrum") or holders(result, "density")
+    keys = [key for key in result.axes if key not in ("trial", "estimator", "method")]
+    points = list(split(rows, keys).values())
+    if not (result.spec.get("spectrum") or "data" in result.spec):
+        points = [points[len(points) // 2]] if points and set(keys) <= {"delta"} else []
+    points = spread(points, _MOST_POINTS) if "eigenvalue_2" not in result else _telling(points)
+    found = [Block(partial(_spectrum, result, own)) for own in points]
+    if "shrinker" in result or "shrunk" in result:
+        found += [Block(partial(_shrinker, result, own)) for own in points]
+    if "eigenvalue_2" in result and "delta" in result.axes:
+        others = [key for key in keys if key != "delta"]
+        series = spread(list(split(rows, others).values()), _MOST_POINTS)
+        found += [Block(partial(_leading, result, own)) for own in series]
+    return found
+
+
+def _telling(points: list[list[Row]]) -> list[list[Row]]:
+    """Of a long sweep, one point of each model with the outlier well clear of the bulk."""
+    if len(points) <= _MOST_POINTS:
+        return points
+    models = split([own[0] for own in points], ["model", "prior", "alpha", "beta"]).values()
+    chosen = [
+        min(
+            own,
+            key=lambda row: abs(
+                (row.get("lambda_max") or 0)
+                - 0.65
+                + (row["delta"] > (row.get("delta_c") or np.inf))
+            ),
+        )
+        for own in models
+    ]
+    return spread([own for own in points if own[0] in chosen], _MOST_POINTS)
+
+
+def _values(result: Result, name: str, row: Row) -> Any:
+    array = result.array(name, row["index"])
+    return array and array.data
+
+
+def _spectrum(result: Result, rows: list[Row], part: SubFigure) -> None:
+    axes, row = part.subplots(), rows[0]
+    grid, values = _values(result, "density_grid", row), _values(result, "spectrum", row)
+    noise = _values(result, "noise_density", row)
+    density = noise if noise is not None else _values(result, "density", row)
+    is_gamma = "eigenvalue_2" in result and row.get("eigenvalue_2") is not None
+    if values is not None:
+        pooled = [_values(result, "spectrum", own[0]) for own in split(rows, ["trial"]).values()]
+        _histogram(axes, np.concatenate(pooled), grid, is_gamma)
+    if density is not None:
+        label = "noise alone" if noise is not None else "limit"
+        axes.plot(grid, density, color=BLACK, linewidth=1.2, label=label)
+        if is_gamma:  # the density is unbounded beside the atom
+            axes.set_ylim(0, 2.2 * np.quantile(density[density > 1e-4], 0.85))
+    top = np.sort(values)[::-1] if values is not None else []
+    count = 1 if is_gamma else row.get("spikes_found") or 0
+    if count:
+        label = (
+            r"$\lambda_1$" if is_gamma else "detected" if row.get("method") == "pca" else "leading"
+        )
+        axes.plot(
+            top[:count],
+            np.zeros(count),
+            "^",
+            color=VERMILION,
+            ms=8,
+            label=label,
+            clip_on=False,
+            zorder=4,
+        )
+    kind = "singular value" if grid is not None and grid[0] >= 0 else "eigenvalue"
+    axes.set_xlabel(
+        r"eigenvalue of $\Gamma$" if is_gamma else kind + " / noise level" * (noise is not None)
+    )
+    axes.set_ylabel("density")
+    axes.set_ylim(bottom=0)
+    axes.set_title(_verdict(row) or title(rows[:1]))
+    axes.legend()
+
+
+def _histogram(axes: Axes, values: Any, grid: Any, is_gamma: bool) -> None:
+    total = len(values)
+    if is_gamma:  # the atom at zero would be one bar that hides the others
+        values = values[(values != 0) & (values >= (-np.inf if grid is None else grid[0]))]
+    low, high = np.quantile(values, [0.01, 0.99]) if grid is None else (grid[0], grid[-1])
+    span = high - low
+    far = (values < low - span) | (values > high + span)
+    if far.mean() > 0.2:
+        far[:] = False
+    near = values[~far]
+    bins = int(np.clip(1.3 * len(near) ** 0.5 * max(np.ptp(near) / span, 1) ** 0.5, 5, 90))
+    weights = np.full(len(near), bins / (total * (np.ptp(near) or 1)))
+    axes.hist(near, bins, weights=weights, color=SKY, alpha=0.75, label="sample")
+    if far.any():
+        axes.plot(values[far], np.zeros(far.sum()), "|", color=BLUE, ms=9, clip_on=False)
+        if np.abs(values).max() > 4 * span:
+            limit = float(f"{max(abs(low), abs(high)) + span / 2:.1g}")
+            axes.set_xscale("symlog", linthresh=limit, linscale=2)
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.set_xlim(left=min(values.min() * 1.2, low - 0.05 * span))
+
+
+def _verdict(row: Row) -> str | None:
+    if row.get("detected") is None:
+        return None
+    if row["p_value"] is None:
+        return "The bulk does not fit the noise law"
+    count = row["spikes_found"]
+    found = f"{count} spike{'s' * (count > 1)} detected" if count else "No spike detected"
+    return f"{found} ({'$p$ < 1e-16' if row['p_value'] < 1e-16 else '$p$ = ' + format(row['p_value'], '.2g')})"
+
+
+def _shrinker(result: Result, rows: list[Row], part: SubFigure) -> None:
+    axes, row = part.subplots(), rows[0]
+    y, oracle = _values(result, "spectrum", row), _values(result, "oracle_shrinker", row)
+    if oracle is not None:
+        axes.plot(y, oracle, ".", color=GREY, ms=2.5, alpha=0.6, label="oracle", rasterized=True)
+    if (limit := _values(result, "shrinker", row)) is not None:
+        grid, density = (_values(result, name, row) for name in ("density_grid", "density"))
+        gaps = np.flatnonzero(
+            (np.maximum(density[:-1], density[1:]) < 0.02 * density.max())
+            & (np.diff(grid) > 0.02 * np.ptp(grid))
+        )
+        grid, limit = (np.insert(own, gaps + 1, np.nan) for own in (grid, limit))
+        axes.plot(grid, limit, color=BLUE, label="RIE", zorder=3)
+    for own, *_ in split(rows, ["estimator"]).values():
+        xi = _values(result, "shrunk", own)
+        if xi is not None and own["estimator"] != "rie" and own["status"] != "diverged":
+            style = look(own["estimator"])
+            marker = "." if "data" in row else ""
+            axes.plot(
+                y,
+                xi,
+                "--",
+                marker=marker,
+                color=style.color,
+                linewidth=1.3,
+                label=style.label,
+                zorder=4,
+            )
+    axes.axline((0, 0), slope=1, color="0.8", linewidth=0.8, zorder=0, label="unchanged")
+    axes.set(xlabel="observed value $y$", ylabel=r"estimate $\xi(y)$", title=title(rows[:1]))
+    axes.legend()
+
+
+def _leading(result: Result, rows: list[Row], part: SubFigure) -> None:
+    axes = part.subplots()
+    keys = [key for key in result.theory.axes if key != "delta"] if result.theory else []
+    smooth = (
+        split(table(result.theory), keys).get(tuple(rows[0][k] for k in keys))
+        if result.theory
+        else None
+    )
+    for name, limit, color, marker, labels in (
+        ("eigenvalue", "theory_eigenvalue", GREEN, "D", (r"$\lambda_1$", None)),
+        (
+            "eigenvalue_2",
+            "lambda_max",
+            ORANGE,
+            "o",
+            (r"$\lambda_2$", r"edge $\lambda_\mathrm{max}$"),
+        ),
+    ):
+        axes.plot(*means(smooth or rows, "delta", limit)[:2], color=color, label=labels[1])
+        x, mean, error = means(rows, "delta", name)
+        axes.errorbar(
+            x,
+            mean,
+            error if error.any() else None,
+            fmt=marker,
+            color=color,
+            capsize=2,
+            label=labels[0],
+        )
+    mark_thresholds(axes, rows, ["delta_c"])
+    axes.set(xlabel=axis_label("delta"), ylabel=r"eigenvalue of $\Gamma$", title=title(rows))
+    axes.legend(loc="lower right")

@@ -1,0 +1,87 @@
+"""What a point stored along its way: the overlap at each step, and the potential."""
+
+from functools import partial
+
+import numpy as np
+from matplotlib.figure import SubFigure
+
+from spikecli.files.result import Result
+from spikecli.plots.rows import Row, holders, split, spread, title, varying
+from spikecli.plots.style import BLACK, PALETTE, Block, axis_label, describe
+
+_MOST_SERIES = 6
+_MOST_TRIALS = 10
+
+
+def blocks(result: Result) -> list[Block]:
+    drawers = {"q_v_path": _theory_paths, "overlap2_path": _run_paths, "potential": _potential}
+    return [
+        Block(partial(draw, result, rows))
+        for name, draw in drawers.items()
+        if (rows := holders(result, name))
+    ]
+
+
+def _series(result: Result, rows: list[Row]) -> list[tuple[list[Row], str, str]]:
+    keys = varying(rows, [key for key in result.axes if key != "trial"])
+    groups = spread(list(split(rows, keys).values()), _MOST_SERIES)
+    return [
+        (own, color, ", ".join(describe(key, own[0][key]) for key in keys))
+        for own, color in zip(groups, PALETTE, strict=False)
+    ]
+
+
+def _theory_paths(result: Result, rows: list[Row], part: SubFigure) -> None:
+    axes = part.subplots()
+    for own, color, label in _series(result, rows):
+        for name, style in (("q_v_path", "-"), ("q_v_path_informed", "--")):
+            if path := result.array(name, own[0]["index"]):
+                steps = 1 + np.arange(len(path.data))
+                axes.plot(
+                    steps, path.data, style, color=color, label=label if style == "-" else None
+                )
+    axes.plot([], [], "-", color=BLACK, label="uninformed start")
+    axes.plot([], [], "--", color=BLACK, label="informed start")
+    axes.set(xscale="log", xlabel="step", ylabel="overlap $q_v$", title=title(rows))
+    axes.legend()
+
+
+def _run_paths(result: Result, rows: list[Row], part: SubFigure) -> None:
+    """State evolution describes undamped steps, so a damped step counts for its share of one."""
+    axes = part.subplots()
+    for own, color, label in _series(result, rows):
+        for row in own[:_MOST_TRIALS]:
+            if path := result.array("overlap2_path", row["index"]):
+                steps = np.arange(len(path.data)) * (1 - row["damping"])
+                shown = (label or "AMP") if row is own[0] else None
+                axes.plot(steps, path.data, ".", color=color, ms=4, alpha=0.7, label=shown)
+        if path := result.array("theory_overlap2_path", own[0]["index"]):
+            axes.plot(path.data, color=color, linewidth=1.2)
+    if "theory_overlap2_path" in result:
+        axes.plot([], [], color=BLACK, linewidth=1.2, label="state evolution")
+    damped = any(row["damping"] for row in rows)
+    longest = max(row["iterations"] * (1 - row["damping"]) for row in rows)
+    axes.set(xlabel="step × (1 − damping)" if damped else "step", xlim=(-0.02 * longest, longest))
+    axes.set(ylabel=axis_label("overlap2"), title=title(rows))
+    axes.legend()
+
+
+def _potential(result: Result, rows: list[Row], part: SubFigure) -> None:
+    axes, depths = part.subplots(), []
+    for own, color, label in _series(result, rows):
+        row = own[0]
+        q, value = (result.array(name, row["index"]) for name in ("potential_q", "potential"))
+        assert q is not None and value is not None
+        height = value.data - row["mutual_information"]
+        axes.plot(q.data, height, color=color, label=label or None)
+        axes.plot(row["q_v"], 0, "o", color=color)
+        depths.append(height[q.data <= row["rho_v"] - row["mse_informed"]].max())
+    if max(depths) > 1e-9:  # the barriers matter, and the wall beyond the last minimum does not
+        axes.set_ylim(-0.08 * max(depths), min(1.6 * max(depths), axes.get_ylim()[1]))
+    axes.plot([], [], "o", color=BLACK, label="optimum")
+    axes.set(
+        xlabel="overlap $q_v$",
+        ylabel=r"$i_\mathrm{RS}(q_v) - \min\, i_\mathrm{RS}$",
+        title=title(rows),
+    )
+    axes.legend()
