@@ -1,6 +1,7 @@
 """`lamp`: linearised AMP."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,11 +69,9 @@ class Lamp(Estimator[LampOptions]):
         moment, z = factor.second_moment(instance.network), spectral.over_noise(seen)
         pencil = lamp.make_pencil(z, seen.beta, moment, point.rng("start"), on_step=context.on_step)
         pair = lamp.self_tuned(pencil, 0, options.tol, steps)
-        iterations, nominal = pencil.steps, moment.law.rho * spectral.unit_strength(seen)
-        theta = nominal if spectral.knows_norm(options) else pair.theta
-        overlap = lamp.predicted_overlap(moment, theta, seen.beta)
-        estimate, values = spectral.scaled_estimate(options, instance, pair, theta, overlap)
-        values["iterations"] = iterations
+        rho, overlap_at = moment.law.rho, partial(lamp.predicted_overlap, moment, beta=seen.beta)
+        estimate, values = spectral.scaled_estimate(options, instance, pair, rho, overlap_at)
+        values["iterations"], nominal = pencil.steps, rho * spectral.unit_strength(seen)
         if options.spectrum:
             values |= _spectrum(pencil, nominal, with_limit=not options.learns)
         else:

@@ -1,5 +1,7 @@
 """`pca`: the leading eigenvectors."""
 
+from functools import partial
+
 import numpy as np
 
 from spikecli.core.bayes.cells import Cells
@@ -27,13 +29,9 @@ class Pca(Estimator[PcaOptions]):
         z, flat = spectral.over_noise(seen), factor.flat(seen.matrix.shape[1])
         pencil = lamp.make_pencil(z, seen.beta, flat, point.rng("start"), on_step=context.on_step)
         pair = lamp.self_tuned(pencil, 0, point.options.tol, steps)
-        theta = pair.theta
-        if spectral.knows_norm(point.options):
-            theta = (instance.network.rhos[-1] if instance.network else 1) * spectral.unit_strength(
-                seen
-            )
-        overlap = limits.pca_overlap(theta, seen.beta)
-        estimate, values = spectral.scaled_estimate(point.options, instance, pair, theta, overlap)
+        rho = instance.network.rhos[-1] if instance.network else 1.0
+        overlap_at = partial(limits.pca_overlap, beta=seen.beta)
+        estimate, values = spectral.scaled_estimate(point.options, instance, pair, rho, overlap_at)
         if point.options.spikes:  # PCA's limit holds for any spike of a given norm
             rho = float(np.mean(truth**2))
             own = limits.pca_overlap(rho * spectral.unit_strength(seen), seen.beta)

@@ -1,5 +1,7 @@
 """What pca and lamp share: turning a direction into an estimate, and its limit into errors."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from spikecli.core.ensembles.operators import Operator
@@ -10,6 +12,9 @@ from spikecli.core.types import Floats
 from spikecli.files.result import Array, Values
 from spikecli.methods.simulation import Instance, error, overlap2
 from spikecli.spec.rank_one import EstimatorOptions
+
+_CLEAR_STRENGTH = 40
+"""θε√p from which θ is measured to within a few percent."""
 
 
 def theory_errors(rho: float, overlap: float | None) -> Values:
@@ -31,22 +36,29 @@ def unit_strength(seen: Observation) -> float:
     return float(limits.strength(seen.u_prior.rho if seen.u_prior else 1, seen.delta, seen.beta))
 
 
-def knows_norm(options: EstimatorOptions) -> bool:
-    """Whether ‖v‖²/p is the prior's ρ. If not, the strength is read off the matrix."""
-    return options.standardize if options.spikes else not options.learns
-
-
 def scaled_estimate(
-    options: EstimatorOptions, instance: Instance, pair: Pair, theta: float, overlap: float
+    options: EstimatorOptions,
+    instance: Instance,
+    pair: Pair,
+    rho: float,
+    overlap_at: Callable[[float], float],
 ) -> tuple[Floats, Values]:
-    """v̂ = √(pρε)·x is the best multiple of x, and θ gives ρ. The truth only scores x itself."""
-    seen, truth = instance.seen, instance.truth[-1]
-    unit = np.sqrt(len(pair.x)) * pair.x
+    """v̂ = √(pρε)·x is the best multiple of x. The truth only scores x itself.
+
+    A strong spike shows its own norm, through θ. A weak one is given the prior's `rho`, if the
+    spikes are known to have it.
+    """
+    unit, per_rho = np.sqrt(len(pair.x)) * pair.x, unit_strength(instance.seen)
+    theta, overlap = pair.theta, overlap_at(pair.theta)
+    typical = options.standardize if options.spikes else not options.learns
+    if typical and theta * overlap * len(unit) ** 0.5 < _CLEAR_STRENGTH:
+        theta = rho * per_rho
+        overlap = overlap_at(theta)
     values: Values = {
-        "overlap2": overlap2(unit, truth),
-        "mse_unit": error(unit, truth),
+        "overlap2": overlap2(unit, instance.truth[-1]),
+        "mse_unit": error(unit, instance.truth[-1]),
         "status": "converged" if pair.converged else "iteration_limit",
     }
     if options.spikes:
         values["direction"] = Array(("column",), unit)
-    return (theta / unit_strength(seen) * overlap) ** 0.5 * unit, values
+    return (theta / per_rho * overlap) ** 0.5 * unit, values

@@ -1,7 +1,7 @@
 """Multi-layer approximate message passing, for the Wigner and the Wishart model."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,16 +14,16 @@ _CHUNK = 16384
 
 
 class State(NamedTuple):
-    """An estimate and its average variance for each level, the spike last.
+    """For each level, the spike last: an estimate, its average variance, and its Onsager term.
 
-    The memories of the Onsager terms are the past inputs of each matrix, damped as the estimates
-    are: v (u, for Wishart), and a g for each layer.
+    The last is the echo that the matrix above the level returns of the estimate's own past: the
+    variance times what that matrix's transpose was given. Damping the product, rather than its two
+    factors, keeps it exact when the variance changes quickly.
     """
 
     estimates: list[Floats]
     variances: list[float]
-    memory: Floats
-    g_memories: list[Floats]
+    echoes: list[Floats]
 
 
 class Proposal(NamedTuple):
@@ -49,24 +49,22 @@ def uninformed_start(seen: Observation, network: Network, rng: np.random.Generat
     for size, rho, mean in zip(network.sizes, network.rhos, means, strict=False):
         estimates.append(mean + 0.1 * rho**0.5 * rng.standard_normal(size))
         variances.append(rho - float(np.mean(np.square(mean))))
-    return State(estimates, variances, *_blank_memories(seen, network))
+    return State(estimates, variances, _no_echoes(seen, network))
 
 
 def informed_start(seen: Observation, network: Network, truth: Sequence[Floats]) -> State:
-    """The truth, known for certain. Every Onsager term then vanishes, so the state is consistent."""
-    memory, g_memories = _blank_memories(seen, network)
-    memory = truth[-1] if seen.u_prior is None else memory
-    return State(list(truth), [0.0] * len(truth), memory, g_memories)
+    """The truth, known for certain. It owes nothing to the noise, so it has no echo."""
+    return State(list(truth), [0.0] * len(truth), _no_echoes(seen, network))
 
 
-def _blank_memories(seen: Observation, network: Network) -> tuple[Floats, list[Floats]]:
-    return np.zeros(seen.matrix.shape[0]), [np.zeros(size) for size in network.sizes[1:]]
+def _no_echoes(seen: Observation, network: Network) -> list[Floats]:
+    return [np.zeros(size) for size in (*network.sizes[1:], seen.matrix.shape[0])]
 
 
 def propose(seen: Observation, network: Network, state: State) -> Proposal:
     matrix, delta, u_prior = seen
-    v, c_v, p = state.estimates[-1], state.variances[-1], network.size
-    b, a, u = (matrix @ v - c_v * state.memory) / delta, v @ v / (p * delta), None
+    v, p = state.estimates[-1], network.size
+    b, a, u = (matrix @ v - state.echoes[-1]) / delta, v @ v / (p * delta), None
     if u_prior is not None:
         u, c_u = u_prior.estimate(b, a)
         if c_u < u_prior.rho / 2 and u.any():
@@ -75,22 +73,23 @@ def propose(seen: Observation, network: Network, state: State) -> Proposal:
             u, c_u = scale * u, scale * c_u
         b, a = (matrix.T @ u - len(u) / p * c_u * v) / delta, u @ u / (p * delta)
 
-    estimates, variances, gs = [], [], []
+    new, sent = State([], [], []), v if u is None else u
+
+    def record(mean: Floats, variance: float) -> None:
+        new.estimates.insert(0, mean)
+        new.variances.insert(0, variance)
+        new.echoes.insert(0, variance * sent)
+
     for level, (layer, weights) in reversed(list(enumerate(network.layers))):
-        below = state.estimates[level]
-        variance = max(
-            state.variances[level], _least_variance(layer, weights.shape) * network.rhos[level]
-        )
-        omega = weights @ below - variance * state.g_memories[level]
-        mean, own, g, curvature = _denoise(layer, b, a, omega, variance)
-        estimates.append(mean)
-        variances.append(own)
-        gs.append(g)
+        below, least = state.estimates[level], _least_variance(layer, weights.shape)
+        omega = weights @ below - state.echoes[level]
+        spread = max(state.variances[level], least * network.rhos[level])
+        mean, variance, g, curvature = _denoise(layer, b, a, omega, spread)
+        record(mean, variance)
         # −Σg′ and the paper's ‖g‖² agree on average, but the second is erratic at small Δ.
-        a = max(-curvature / len(below), 1e-12)
+        a, sent = max(-curvature / len(below), 1e-12), g
         b = weights.T @ g + a * below
-    mean, own = network.base.estimate(b, a)
-    new = State([mean, *estimates[::-1]], [own, *variances[::-1]], v if u is None else u, gs[::-1])
+    record(*network.base.estimate(b, a))
     return Proposal(new, u)
 
 
@@ -114,15 +113,10 @@ def _denoise(
 
 
 def damp(old: State, new: State, kept: float) -> State:
-    def mix(before: Sequence[Floats | float], after: Sequence[Floats | float]) -> list:
+    def mix(before: Sequence[Any], after: Sequence[Any]) -> list[Any]:
         return [kept * x + (1 - kept) * y for x, y in zip(before, after, strict=True)]
 
-    return State(
-        mix(old.estimates, new.estimates),
-        mix(old.variances, new.variances),
-        mix([old.memory], [new.memory])[0],
-        mix(old.g_memories, new.g_memories),
-    )
+    return State(*map(mix, old, new))
 
 
 def iterate(

@@ -53,7 +53,9 @@ class Cells:
         return np.where(x > FLOOR, self.rhos * expit(x), 0)
 
     def error(self, x: Floats) -> Floats:
-        return np.where(x < CEILING, self.rhos * np.where(x > FLOOR, expit(-x), 1), 0)
+        # Above an exactly known level, only the ceiling itself leaves any error.
+        exact = np.logical_or.accumulate(x >= CEILING, axis=1) & (x > -FLOOR - 3)
+        return np.where(exact, 0, self.rhos * np.where(x > FLOOR, expit(-x), 1))
 
     def u_averages(self, q_v: Floats) -> Averages:
         assert self.u_channel is not None
