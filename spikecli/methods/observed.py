@@ -51,7 +51,6 @@ def check_data(options: EstimatorOptions, matrix: Matrix) -> None:
     ):
         raise InputError(f"{matrix.name}: every row is the same, so centring leaves nothing")
     most = min(matrix.values.shape) - 1
-    most = most if most < WHOLE_SPECTRUM else 11
     if (rank := getattr(options, "rank", None)) and rank > most:
         raise InputError(f"rank may be at most {most} for a {matrix.size_text} matrix", "rank")
 
@@ -99,8 +98,7 @@ def observe(options: EstimatorOptions, matrix: Matrix) -> Observed:
 @lru_cache(maxsize=1)
 def _surveyed(matrix: Matrix, symmetric: bool, center: bool) -> tuple[Sample, Survey]:
     mean = matrix.values.mean(axis=0) if center and not symmetric else None
-    sample = Sample(matrix.values, symmetric, mean)
-    return sample, survey(sample)
+    return survey(Sample(matrix.values, symmetric, mean))
 
 
 def report(

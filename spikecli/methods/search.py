@@ -36,7 +36,7 @@ def search(options: EstimatorOptions, knowledge: Knowledge, seen: Observed, rank
         seen.z, sample.beta, moment, np.random.default_rng(options.seed), rank
     )
     detector = None if moment.law.is_flat else Detector.of(moment, network.base)
-    values, outliers = sample.decomposition.values, seen.survey
+    outliers = seen.survey
     pairs: list[Pair] = []
     p_values = []
     for index in range(0 if seen.misfit else rank):
@@ -44,11 +44,8 @@ def search(options: EstimatorOptions, knowledge: Knowledge, seen: Observed, rank
             p_values.append(outliers.p_values[min(index, outliers.count)])
         else:
             # Under this null, all is noise but the earlier spikes and the negative outliers.
-            removed = np.append(
-                values[: min(index, outliers.count)], values[len(values) - outliers.negative :]
-            )
-            variance = residual_variance(sample, removed) * outliers.widening**2
-            rescale = (seen.delta / variance) ** 0.5
+            variance = residual_variance(sample, min(index, outliers.count), outliers.negative)
+            rescale = (seen.delta / variance) ** 0.5 / outliers.widening
             p_values.append(detector.p_value(pencil, index, rescale, options.tol, options.max_iter))
         if p_values[-1] > LEVEL:
             break

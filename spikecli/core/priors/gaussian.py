@@ -53,7 +53,7 @@ class Gaussian:
     variances: Floats
     floor: float = 0.0
 
-    @property
+    @cached_property
     def eigenvalues(self) -> Floats:
         return np.append(self.variances, np.full(len(self.mean) - len(self.axes), self.floor))
 
@@ -65,20 +65,26 @@ class Gaussian:
         along = np.sqrt(self.variances - self.floor) * rng.standard_normal(len(self.axes))
         return self.mean + along @ self.axes + self.floor**0.5 * rng.standard_normal(size)
 
-    def denoise(self, b: Floats, a: float) -> tuple[Floats, Floats, float]:
-        """log Z, mean and average variance, for one message or for a row of `b` each."""
+    def evidence(self, b: Floats, a: float) -> tuple[Floats, Floats]:
+        """log Z of each row of `b`, and the coordinates that `posterior` goes on from."""
         residual = b - a * self.mean
-        flat = self.floor / (1 + a * self.floor)
-        extra = self.variances / (1 + a * self.variances) - flat
-        shift = flat * residual + (extra * (residual @ self.axes.T)) @ self.axes
-        log_z = (b - a * self.mean / 2) @ self.mean + np.vecdot(residual, shift) / 2
-        log_z -= np.log1p(a * self.eigenvalues).sum() / 2
-        return log_z, self.mean + shift, flat + extra.sum() / len(self.mean)
+        along, (flat, extra) = residual @ self.axes.T, self._shrinkage(a)
+        square = flat * np.vecdot(residual, residual) + along**2 @ extra
+        log_z = (b - a * self.mean / 2) @ self.mean + (
+            square - np.log1p(a * self.eigenvalues).sum()
+        ) / 2
+        return log_z, along
 
-    def scaled(self, factor: float) -> "Gaussian":
-        return Gaussian(
-            factor * self.mean, self.axes, factor**2 * self.variances, factor**2 * self.floor
-        )
+    def posterior(self, b: Floats, a: float, along: Floats) -> tuple[Floats, float]:
+        """The mean for each row of `b`, and the average variance."""
+        flat, extra = self._shrinkage(a)
+        mean = self.mean + flat * (b - a * self.mean) + (extra * along) @ self.axes
+        return mean, flat + extra.sum() / len(self.mean)
+
+    def _shrinkage(self, a: float) -> tuple[float, Floats]:
+        """The posterior variance off the axes, and what each axis has beyond it."""
+        flat = self.floor / (1 + a * self.floor)
+        return flat, self.variances / (1 + a * self.variances) - flat
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,20 +119,22 @@ class Mixture:
         return self.components[rng.choice(len(self.weights), p=self.weights)].sample(size, rng)
 
     def denoise(self, b: Floats, a: float) -> tuple[Floats, Floats]:
-        """Mean and average variance, for one message or for a row of `b` each."""
-        parts = [one.denoise(b, a) for one in self.components]
-        log_z, means, variances = (np.array(part) for part in zip(*parts, strict=True))
-        shares = scipy.special.softmax(log_z.T + np.log(self.weights), axis=-1).T
-        mean = (shares[..., None] * means).sum(axis=0)
-        between = (shares * ((means - mean) ** 2).mean(axis=-1)).sum(axis=0)
-        return mean, between + variances @ shares
+        """Mean and average variance for each row of `b`."""
+        evidence = [one.evidence(b, a) for one in self.components]
+        logs = np.array([log_z for log_z, _ in evidence]) + np.log(self.weights)[:, None]
+        mean, square = np.zeros_like(b), np.zeros(len(b))
+        for one, shares, (_, along) in zip(
+            self.components, scipy.special.softmax(logs, axis=0), evidence, strict=True
+        ):
+            if (rows := np.flatnonzero(shares > 1e-16)).size:  # most components are ruled out
+                own, variance = one.posterior(b[rows], a, along[rows])
+                mean[rows] += shares[rows, None] * own
+                square[rows] += shares[rows] * (variance + np.mean(own**2, axis=1))
+        return mean, np.maximum(square - np.mean(mean**2, axis=1), 0)
 
     def estimate(self, b: Floats, a: float) -> tuple[Floats, float]:
-        mean, variance = self.denoise(b, a)
-        return mean, float(variance)
-
-    def scaled(self, factor: float) -> "Mixture":
-        return Mixture(self.weights, tuple(one.scaled(factor) for one in self.components))
+        mean, variance = self.denoise(b[None], a)
+        return mean[0], float(variance[0])
 
 
 def principal_axes(rows: Floats) -> tuple[Floats, Floats]:

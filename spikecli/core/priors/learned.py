@@ -10,7 +10,7 @@ from spikecli.core.types import Floats
 
 _FOLDS = 5
 _SHRINKAGES = np.geomspace(1e-6, 1, 61)
-_SIZES = (3, 10, 30, 80)
+_SIZES = (3, 12, 50)
 _LEAST_PER_COMPONENT = 25
 _SUBSPACE, _CLUSTER_SPACE, _RANK = 400, 50, 100
 _BORROWED = 20
@@ -112,7 +112,6 @@ def _log_error(prior: Mixture, held: Floats) -> float:
     noise = np.random.default_rng(0).standard_normal(held.shape)
     errors = []
     for snr in np.array(_TRIAL_SNRS) / np.mean(held**2):
-        parts = np.array_split(snr * held + snr**0.5 * noise, held.size // 100_000 + 1)
-        estimates = np.concatenate([prior.denoise(part, snr)[0] for part in parts])
+        estimates = prior.denoise(snr * held + snr**0.5 * noise, snr)[0]
         errors.append(np.mean((estimates - held) ** 2))
     return float(np.mean(np.log(errors)))

@@ -12,12 +12,11 @@ from spikecli.core.types import Floats
 
 WHOLE_SPECTRUM = 4000
 """Up to this many rows or columns, whichever are fewer, every eigenvalue is computed."""
-_LEADING = 12
-_STRIP_VALUES = 4_000_000
+_STRIP_VALUES = 1_000_000
 
 
 class Decomposition(NamedTuple):
-    """Eigenvalues or singular values, the largest first, with vectors of one side."""
+    """Eigenvalues or singular values, the largest first, with the vectors of one side."""
 
     values: Floats
     vectors: Floats
@@ -26,13 +25,15 @@ class Decomposition(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """A symmetric matrix, or one with samples in rows, from which `mean` is taken if it is given."""
+    """A symmetric matrix, or one with samples in rows, less `mean` if that is given.
+
+    Of a large one, only the `wanted` leading values are computed.
+    """
 
     values: Floats
     symmetric: bool
     mean: Floats | None = None
-    scales: tuple[Floats, Floats] | None = None
-    """Factors of the rows and of the columns, applied after centring."""
+    wanted: int = 3
 
     @property
     def rows(self) -> int:
@@ -58,23 +59,16 @@ class Sample:
     @cached_property
     def operator(self) -> Operator:
         raw = dense(self.values)
-        if self.mean is not None:
-            raw = raw.plus_outer(-np.ones(len(self.values)), self.mean)
-        if self.scales is None:
-            return raw
-        left, right = self.scales
-        return Operator(
-            raw.shape, lambda x: left * (raw @ (right * x)), lambda y: right * (raw.T @ (left * y))
-        )
+        return raw if self.mean is None else raw.plus_outer(-np.ones(len(self.values)), self.mean)
 
     @cached_property
     def energies(self) -> tuple[Floats, Floats]:
         """The sum of squares of each row, and of each column."""
         rows, columns = [], np.zeros(self.columns)
-        for strip in self._strips():
-            square = strip**2
-            rows.append(square.sum(axis=1))
-            columns += square.sum(axis=0)
+        for strip in self.strips():
+            strip *= strip
+            rows.append(strip.sum(axis=1))
+            columns += strip.sum(axis=0)
         return np.concatenate(rows), columns
 
     def freedom(self, removed: int) -> int:
@@ -84,17 +78,17 @@ class Sample:
     @cached_property
     def decomposition(self) -> Decomposition:
         if self.is_large:
-            return leading(self.operator, self.symmetric, _LEADING)
+            return leading(self.operator, self.symmetric, self.wanted)
         if self.symmetric:
-            values, vectors = np.linalg.eigh(np.concatenate(list(self._strips())))
+            values, vectors = np.linalg.eigh(self.values)
             return Decomposition(values[::-1], vectors.T[::-1])
         if tall := len(self.values) >= self.columns:
-            gram = sum(strip.T @ strip for strip in self._strips())
+            gram = sum(strip.T @ strip for strip in self.strips())
         else:
-            gram = sum(strip @ strip.T for strip in self._strips(across=True))
+            gram = sum(strip @ strip.T for strip in self.strips(across=True))
         squares, vectors = np.linalg.eigh(gram)
-        values, vectors = np.sqrt(np.maximum(squares[::-1][: self.side], 0)), vectors.T[::-1]
-        return Decomposition(values, vectors, left=not tall)
+        values = np.sqrt(np.maximum(squares[::-1][: self.side], 0))
+        return Decomposition(values, vectors.T[::-1], left=not tall)
 
     def component(self, index: int) -> Floats:
         """A right singular vector or an eigenvector, with its largest entry positive."""
@@ -105,20 +99,17 @@ class Sample:
     @cached_property
     def corner(self) -> "Sample":
         """Evenly spaced rows and columns of a large matrix, few enough for a whole spectrum."""
-        part = np.s_[:: -(-self.side // (WHOLE_SPECTRUM // 2))]
+        part = np.s_[:: -(-self.side // (WHOLE_SPECTRUM // 3))]
         values = self.values[part, part].copy()
         return Sample(values, self.symmetric, None if self.mean is None else values.mean(axis=0))
 
-    def _strips(self, across: bool = False) -> Iterator[Floats]:
+    def strips(self, across: bool = False) -> Iterator[Floats]:
+        """Centred copies of a few rows at a time, or of a few columns."""
         mean = np.zeros(self.columns) if self.mean is None else self.mean
         length, width = self.values.shape[:: -1 if across else 1]
-        step = max(_STRIP_VALUES // width, 1)
+        step = max(_STRIP_VALUES // width, 256)
         for part in (slice(start, start + step) for start in range(0, length, step)):
-            rows, columns = (slice(None), part) if across else (part, slice(None))
-            strip = self.values[rows, columns] - mean[columns]
-            if self.scales is not None:
-                strip *= np.outer(self.scales[0][rows], self.scales[1][columns])
-            yield strip
+            yield self.values[:, part] - mean[part] if across else self.values[part] - mean
 
 
 def leading(matrix: Operator, symmetric: bool, count: int) -> Decomposition:
@@ -127,9 +118,7 @@ def leading(matrix: Operator, symmetric: bool, count: int) -> Decomposition:
 
     p = matrix.shape[1]
     product = matrix.forward if symmetric else lambda x: matrix.T @ (matrix @ x)
-    start = np.random.default_rng(0).standard_normal(p)
     operator = LinearOperator((p, p), product, dtype=float)
-    values, vectors = eigsh(
-        operator, count, which="LA", v0=start, ncv=min(p, 6 * count + 20), tol=1e-4
-    )
+    start, width = np.random.default_rng(0).standard_normal(p), min(p, 3 * count + 30)
+    values, vectors = eigsh(operator, count, which="LA", v0=start, ncv=width, tol=1e-3)
     return Decomposition((values if symmetric else np.sqrt(np.abs(values)))[::-1], vectors.T[::-1])

@@ -2,7 +2,7 @@
 
 The Tracy–Widom test assumes independent noise of one variance, and mistakes any departure for a
 spike. So three guards stand around it: the edge moves out when the bulk is wider than the law, a
-bulk far from the law voids the test, and so do outliers that a few noisy rows or columns explain.
+bulk far from the law voids the test, and a doubtful outlier must also beat random signs.
 """
 
 from dataclasses import replace
@@ -11,12 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from spikecli.core.noise import NoiseLaw
+from spikecli.core.spectral.flips import flip_p_value
 from spikecli.core.spectral.null import SimulatedNull, tracy_widom_tail
 from spikecli.core.spectral.sample import Sample
 from spikecli.core.types import Floats
 
 LEVEL = 0.05
 _SIMULATED_SIDE = 50
+_MOST_LEADING = 100
+_CLEAR = 1e-5
 _ROUNDING = 1e-12
 """A share of ‖Y‖² below which there is no noise but that of the arithmetic."""
 
@@ -36,19 +39,35 @@ class Survey(NamedTuple):
     misfit: str | None = None
 
 
-def survey(sample: Sample) -> Survey:
-    bulk = _fit(sample.corner) if sample.is_large else None
-    found = (
-        _fit(sample) if bulk is None else _count(sample, bulk.widening)._replace(misfit=bulk.misfit)
-    )
-    if found.misfit or not _is_localised(sample, found.count):
-        return found
-    # A real spike correlates the columns, and survives their being brought to one variance.
-    even = _count(_equalised(sample), 1.0)
-    if even.count < found.count and (even.count == 0 or found.p_values[even.count] < 1e-3):
-        return found._replace(misfit="a few rows or columns are much noisier than the rest")
-    count = min(found.count, even.count)
-    return found._replace(count=count, p_values=list(map(max, found.p_values, even.p_values)))
+def survey(sample: Sample) -> tuple[Sample, Survey]:
+    """The findings, and the sample with as many leading values as they needed."""
+    if not sample.is_large:
+        found = _fit(sample)
+    else:
+        bulk = _fit(sample.corner)
+        while (found := _count(sample, bulk.widening)).count == sample.wanted - 1:
+            if bulk.misfit or sample.wanted > _MOST_LEADING:
+                break
+            sample = replace(sample, wanted=4 * sample.wanted)
+        found = found._replace(misfit=bulk.misfit)
+    return sample, found if found.misfit else _confirm(sample, found)
+
+
+def _confirm(sample: Sample, found: Survey) -> Survey:
+    """Put each spike that is marginal, or rests on a few entries, to the test of random signs."""
+    p_values = list(found.p_values)
+    for index, own in enumerate(found.p_values[: found.count]):
+        localised = _is_localised(sample, index)
+        if localised or (own > _CLEAR and not sample.is_large):
+            p_values[index] = max(own, flip_p_value(sample, index))
+        if p_values[index] > LEVEL:
+            if localised and own < _CLEAR:
+                return found._replace(
+                    misfit="a few rows, columns or entries are much noisier than the rest"
+                )
+            variance = residual_variance(sample, index, found.negative)
+            return found._replace(variance=variance, count=index, p_values=p_values[: index + 1])
+    return found._replace(p_values=p_values)
 
 
 def noise_law(sample: Sample, removed: int = 0) -> tuple[NoiseLaw, float]:
@@ -57,9 +76,10 @@ def noise_law(sample: Sample, removed: int = 0) -> tuple[NoiseLaw, float]:
     return NoiseLaw(None if sample.symmetric else (sample.side - removed) / longer), longer**0.5
 
 
-def residual_variance(sample: Sample, removed: Floats) -> float:
-    """The noise variance, if all but the components with the values `removed` is noise."""
-    total = sample.energies[1].sum()
+def residual_variance(sample: Sample, top: int, bottom: int) -> float:
+    """The noise variance, if all is noise but so many components at each end of the spectrum."""
+    values, total = sample.decomposition.values, sample.energies[1].sum()
+    removed = np.append(values[:top], values[len(values) - bottom :])
     return float(max(total - removed @ removed, _ROUNDING * total) / sample.freedom(len(removed)))
 
 
@@ -75,7 +95,7 @@ def _fit(sample: Sample) -> Survey:
     law, bulk = _bulk(sample, found)
     shares = (np.arange(len(bulk))[::-1] + 0.5) / len(bulk)
     distance = np.abs(law.cdf(bulk) - shares).max()
-    if distance > max(0.03, 2.5 / len(bulk)) or found.count + found.negative > max(
+    if distance > max(0.03, 3.2 / len(bulk)) or found.count + found.negative > max(
         sample.side / 3, 1
     ):
         reason = "the rows or columns may differ in variance or be correlated, or the signal may have a large rank"
@@ -105,12 +125,11 @@ def _count(sample: Sample, widening: float) -> Survey:
     low = sample.symmetric and not sample.is_large
     count, negative, p_values = 0, 0, []
     while True:
-        removed = np.append(values[:count], values[len(values) - negative :])
-        variance = residual_variance(sample, removed)
+        removed, variance = count + negative, residual_variance(sample, count, negative)
         scale = widening * variance**0.5
-        p_top = _p_value(sample, values[count] / scale, len(removed))
-        p_bottom = _p_value(sample, -values[-1 - negative] / scale, len(removed)) if low else 1
-        if len(removed) >= limit or (p_top > LEVEL and p_bottom > LEVEL / 25):
+        p_top = _p_value(sample, values[count] / scale, removed)
+        p_bottom = _p_value(sample, -values[-1 - negative] / scale, removed) if low else 1
+        if removed >= limit or (p_top > LEVEL and p_bottom > LEVEL / 25):
             return Survey(variance, count, [*p_values, p_top], widening, negative)
         if p_bottom <= LEVEL / 25 and -values[-1 - negative] > values[count]:
             negative += 1
@@ -130,15 +149,7 @@ def _p_value(sample: Sample, value: float, removed: int) -> float:
     return tracy_widom_tail((value**2 - (a + b) ** 2) / ((a + b) * (1 / a + 1 / b) ** (1 / 3)))
 
 
-def _is_localised(sample: Sample, count: int) -> bool:
+def _is_localised(sample: Sample, index: int) -> bool:
     """Whether a component has an entry far beyond any of a random vector's."""
-    for x in map(sample.component, range(count)):
-        for vector in (x, sample.operator @ x):
-            if np.max(vector**2) > min(22 / len(vector), 0.5) * (vector @ vector):
-                return True
-    return False
-
-
-def _equalised(sample: Sample) -> Sample:
-    rows, columns = (np.where(e > 0, e / e.mean(), 1) ** -0.5 for e in sample.energies)
-    return replace(sample, scales=(rows, columns))
+    x = sample.component(index)
+    return any(np.max(v**2) > min(22 / len(v), 0.5) * (v @ v) for v in (x, sample.operator @ x))
