@@ -26,6 +26,7 @@ class _Seen:
 
     signal: Signal
     y: Floats
+    limit: Limit | None
 
     @cached_property
     def matrix(self) -> Decomposition:
@@ -51,7 +52,8 @@ def simulate(points: Sequence[Point[RieOptions]], context: Context) -> list[Valu
 
     truth = signal.draw(model.m, first.rng("signal"))
     y = rie_model.channel_of(model).observe(truth.matrix, signal.symmetric, first.rng("noise"))
-    seen = _Seen(signal.at_size(model.m), y)
+    drawn = signal.at_size(model.m)
+    seen = _Seen(drawn, y, drawn.limit(model.delta or 0) if limit and drawn != signal else limit)
     if abs(np.log(getattr(seen.signal, "alpha", model.alpha) / model.alpha)) > 0.02:
         n = rie_model.dimensions(model)[1]
         shared_note = (
@@ -110,8 +112,8 @@ def _estimate(point: Point[RieOptions], seen: _Seen, context: Context) -> tuple[
     y = seen.matrix.values
     if order:
         xi = pgy.shrinkers(signal, y, channel.delta, order)[-1]
-    elif name == "rie":
-        xi = signal.limit(channel.delta).shrink(y)
+    elif name == "rie" and seen.limit:
+        xi = seen.limit.shrink(y)
     else:
         xi = empirical.shrink(y, channel.delta, seen.matrix.aspect)
         values["estimated_mse"] = empirical.estimated_error(

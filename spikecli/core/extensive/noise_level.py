@@ -9,7 +9,7 @@ import numpy as np
 from spikecli.core.extensive.decomposition import Decomposition
 from spikecli.core.noise import NoiseLaw
 
-_MOST_DISTANCE = 0.02
+_MOST_DISTANCE = 0.011
 _LEAST_CLEARANCE = 1.5
 _LEAST_BULK = 30
 
@@ -26,11 +26,13 @@ def bulk_variance(matrix: Decomposition) -> float | None:
             return None
         edge = law.support[1] * scale
         inside = np.abs(bulk - centre) <= edge * (1 + len(bulk) ** (-2 / 3))
-        if inside.all():
+        if inside.all():  # with the outliers gone, moments are steadier than medians
+            centre = bulk.mean() if matrix.symmetric else 0.0
+            scale = np.mean((bulk - centre) ** 2) ** 0.5
             shares = (np.arange(len(bulk)) + 0.5) / len(bulk)
             distance = np.abs(law.cdf((bulk - centre) / scale) - shares).max()
-            fits = distance <= max(_MOST_DISTANCE, 1.5 / len(bulk))
-            clear = np.abs(values - centre).max() > _LEAST_CLEARANCE * edge
+            fits = distance <= max(_MOST_DISTANCE, 2 / len(bulk))
+            clear = np.abs(values - centre).max() > (_LEAST_CLEARANCE + 20 / len(values)) * edge
             return float(scale**2 * matrix.longer / longer) if fits and clear else None
         bulk = bulk[inside]
     return None
