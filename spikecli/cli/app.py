@@ -1,6 +1,7 @@
 """The `spikecli` command."""
 
 import inspect
+import io
 import signal
 import sys
 from collections.abc import Callable
@@ -101,6 +102,8 @@ for _tool in (tools.plot, tools.show, tools.specs, tools.schema):
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a queue's stop is a Ctrl-C
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks ± must not end the run
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="spikecli")
     except InputError as error:

@@ -51,6 +51,9 @@ def read_table(rows: Sequence[Row], layout: Layout, semicolons: bool = False) ->
     header, body, short = _rectangular(header, body, width)
     notes += [f"skipped the text on line {row.line}" for row in skipped]
 
+    if empty := width - len(body[0].cells):
+        notes.append(f"left out {empty} empty column(s)")
+    words = _leading_words(body)
     words = max(words, short) if layout.labels is None else max(words, 1) * layout.labels
     comma = uses_decimal_comma((Row(r.line, r.cells[words:]) for r in body), layout, semicolons)
     if header and layout.header is False:
@@ -58,6 +61,12 @@ def read_table(rows: Sequence[Row], layout: Layout, semicolons: bool = False) ->
     header, body, labelled = _numeric_edges(header, body, words, comma, layout)
     if not body or labelled >= len(body[0].cells):
         raise InputError("holds no numbers besides its header and labels")
+    for column, cell in enumerate(body[0].cells[labelled:], labelled):
+        if is_word(cell) and len(body) > 1 and all(is_word(row.cells[column]) for row in body):
+            raise InputError(
+                f"row {body[0].line}, column {column + 1}: '{cell[:40]}' is not a number, nor is any "
+                "other cell of that column; remove it, or move it to the left to serve as labels"
+            )
     values = np.array([parse_row(row, labelled, comma) for row in body])
     if header:
         notes.append(f"took line {header.line} as the header")

@@ -13,11 +13,12 @@ _SAMPLE_LINES, _SAMPLE_WIDTH = 30, 2000
 
 def read_text(content: bytes) -> tuple[list[Row], str]:
     """The rows, and the delimiter: the one that turns the most characters into numbers."""
-    from charset_normalizer import from_bytes
+    from bs4.dammit import UnicodeDammit
 
-    if (decoded := from_bytes(content).best()) is None:
+    text = UnicodeDammit(content, ["utf-8"], user_encodings=["windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError("not text, nor a .npy, .npz, .mat, HDF5, IDX or .xlsx file")
-    lines = io.StringIO(str(decoded).rstrip("\x1a"), newline=None).readlines()
+    lines = io.StringIO(text.rstrip("\x1a"), newline=None).readlines()
     filled = [line for line in lines if line.strip()]
     sample = [line[:_SAMPLE_WIDTH] for line in filled[:: -(len(filled) // _SAMPLE_LINES + 1)]]
 
