@@ -1,5 +1,6 @@
 """The `spikecli` command."""
 
+import gc
 import inspect
 import io
 import signal
@@ -101,6 +102,7 @@ for _tool in (tools.plot, tools.show, tools.specs, tools.schema):
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # imports and large grids make many objects, and few cycles
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a queue's stop is a Ctrl-C
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks ± must not end the run
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,5 +1,7 @@
 """`amp`: approximate message passing."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import logit
 
@@ -10,7 +12,7 @@ from spikecli.core.priors.gaussian import Mixture
 from spikecli.core.priors.generative import Prior
 from spikecli.core.priors.learned import fit_mixture
 from spikecli.core.priors.separable import GAUSSIAN
-from spikecli.core.spectral import limits
+from spikecli.core.spectral.limits import noise_at
 from spikecli.core.types import Floats, Schedule
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
@@ -53,11 +55,16 @@ class Amp(Estimator[AmpOptions]):
         return values
 
     def simulate(
-        self, point: Point[AmpOptions], instance: Instance, steps: int, context: Context
+        self,
+        point: Point[AmpOptions],
+        instance: Instance,
+        theory: Values,
+        steps: int,
+        context: Context,
     ) -> tuple[Floats, Values]:
         options, (seen, network, truth) = point.options, instance
         assert network is not None
-        schedule, path = _schedule(options, steps), []
+        schedule, path = _schedule(options, steps, theory["theory_overlap2"]), []
 
         def watch(step: int, estimate: Floats) -> None:
             context.on_step(step)
@@ -81,7 +88,7 @@ class Amp(Estimator[AmpOptions]):
             return observed.report(seen, [], found.p_value, prior_mean=found.prior_mean)
         # The matrix is put in the prior's units, at the strength that LAMP measured.
         theta, rho, beta = found.pairs[0].theta, found.moment.law.rho, seen.sample.beta
-        delta = limits.noise_at(theta / rho, beta)
+        delta = noise_at(theta / rho, beta)
         model = Observation(seen.z.scaled(delta**0.5), delta, None if beta is None else GAUSSIAN)
         schedule, rng = _schedule(options, options.max_iter), np.random.default_rng(options.seed)
         outcome = amp.run_uninformed(
@@ -95,8 +102,9 @@ class Amp(Estimator[AmpOptions]):
         return observed.report(seen, [spike], found.p_value) | _progress(outcome, schedule)
 
 
-def _schedule(options: AmpOptions, steps: int) -> Schedule:
-    usual = 0.5 if options.learns else 0.3
+def _schedule(options: AmpOptions, steps: int, overlap: Any = None) -> Schedule:
+    """Undamped AMP oscillates when the expected `overlap` is high, and damping slows it when low."""
+    usual = 0.5 if options.learns else 0.3 if overlap is None else round(0.1 + 0.2 * overlap**2, 2)
     return Schedule(steps, options.tol, usual if options.damping is None else options.damping)
 
 

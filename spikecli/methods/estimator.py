@@ -31,7 +31,12 @@ class Estimator(Method[OptionsT]):
         raise NotImplementedError
 
     def simulate(
-        self, point: Point[OptionsT], instance: Instance, steps: int, context: Context
+        self,
+        point: Point[OptionsT],
+        instance: Instance,
+        theory: Values,
+        steps: int,
+        context: Context,
     ) -> tuple[Floats, Values]:
         """The estimate after at most `steps` steps, and the values that go with it."""
         raise NotImplementedError
@@ -120,7 +125,7 @@ class Estimator(Method[OptionsT]):
         if per_step:
             share = (context.memory - fixed) / (per_step * self.products(options))
             steps = max(int(min(share, 1) * steps), 1)
-        estimate, own = self.simulate(point, instance, steps, context)
+        estimate, own = self.simulate(point, instance, limits, steps, context)
         values = {"overlap2": None, "mse": None}
         if own.get("status") != "diverged":
             values = {

@@ -62,7 +62,12 @@ class Lamp(Estimator[LampOptions]):
         return values | {"lambda_max": edge, "theory_eigenvalue": 1.0 if overlap > 0 else edge}
 
     def simulate(
-        self, point: Point[LampOptions], instance: Instance, steps: int, context: Context
+        self,
+        point: Point[LampOptions],
+        instance: Instance,
+        theory: Values,
+        steps: int,
+        context: Context,
     ) -> tuple[Floats, Values]:
         options, seen = point.options, instance.seen
         assert instance.network is not None

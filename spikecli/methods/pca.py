@@ -23,7 +23,12 @@ class Pca(Estimator[PcaOptions]):
         return spectral.theory_errors(prior.rho, overlap[0])
 
     def simulate(
-        self, point: Point[PcaOptions], instance: Instance, steps: int, context: Context
+        self,
+        point: Point[PcaOptions],
+        instance: Instance,
+        theory: Values,
+        steps: int,
+        context: Context,
     ) -> tuple[Floats, Values]:
         seen, truth = instance.seen, instance.truth[-1]
         z, flat = spectral.over_noise(seen), factor.flat(seen.matrix.shape[1])

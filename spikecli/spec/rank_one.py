@@ -239,7 +239,7 @@ class AmpOptions(PriorEstimatorOptions):
         sweep=True,
         ge=0,
         lt=1,
-        shown_default="0.3; 0.5 with a learned prior",
+        shown_default="0.1 to 0.3 as the signal grows; 0.5 with a learned prior",
     )
     path: bool = setting(False, "Store and draw the overlap at each step.", "Extras")
 

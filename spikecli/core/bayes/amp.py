@@ -1,6 +1,7 @@
 """Multi-layer approximate message passing, for the Wigner and the Wishart model."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,10 +114,15 @@ def _denoise(
 
 
 def damp(old: State, new: State, kept: float) -> State:
-    def mix(before: Sequence[Any], after: Sequence[Any]) -> list[Any]:
-        return [kept * x + (1 - kept) * y for x, y in zip(before, after, strict=True)]
+    """Mix the two states in the arrays of `old`, since fresh ones cost as much as the sums."""
 
-    return State(*map(mix, old, new))
+    def mix(before: Any, after: Any) -> Any:
+        before -= after
+        before *= kept
+        before += after
+        return before
+
+    return State(*(list(map(mix, *pair)) for pair in zip(old, new, strict=True)))
 
 
 def iterate(
@@ -127,11 +133,12 @@ def iterate(
     watch: Callable[[int, Floats], None] = lambda step, v: None,
 ) -> Outcome:
     status: Status = "iteration_limit"
+    state = deepcopy(state)
     watch(0, state.estimates[-1])
     for step in range(1, schedule.max_steps + 1):
         with np.errstate(over="ignore", invalid="ignore"):  # caught below, as divergence
             new, u = propose(seen, network, state)
-            size = np.mean(new.estimates[-1] ** 2)
+            size = new.estimates[-1] @ new.estimates[-1] / network.size
         if not size < 1e6 * network.rhos[-1]:
             status = "diverged"
             break

@@ -50,8 +50,9 @@ def _average(a: Floats, q: Floats, v: Floats) -> Floats:
     deviation = np.sqrt(a)[:, None]
     b = np.minimum(10 * deviation, 28) * _B
     b_weights = (b[:, 1:2] - b[:, :1]) / deviation * normal_density(b / deviation)
-    plus, minus = up[..., None] * np.exp(b)[:, None], down[..., None] * np.exp(-b)[:, None]
-    inverse = 1 / (plus + minus)
+    sides, tilts = np.stack([up, down], axis=2), np.exp(np.stack([b, -b], axis=1))
+    z = sides @ tilts
+    inverse = 1 / z
     decay = np.exp(-a / 2)[:, None]
 
     left = np.matvec(inverse, b_weights)
@@ -63,10 +64,10 @@ def _average(a: Floats, q: Floats, v: Floats) -> Floats:
     log_mmse = np.log(np.vecdot(t_weights, prior * left)) - a / 2
     gain = np.vecdot(t_weights, 4 * normal_density(t) ** 2 / prior * removed) / v
 
-    # Z times the posterior's entropy, which is all that is left of the prior's.
-    smaller = np.minimum(plus, minus)
-    larger = np.maximum(plus, minus)
-    ratio = smaller / larger
-    entropy = (smaller + larger) * np.log1p(ratio) - smaller * np.log(ratio)
-    lost = -up * np.log(up) - down * np.log(down) - decay * np.matvec(entropy, b_weights)
+    # Z times the posterior's entropy is Z log Z less terms that separate in t and B.
+    log_sides, tilted = np.log(sides), b_weights * tilts[:, 0]
+    entropy = np.matvec(z * np.log(z), b_weights) - np.vecdot(tilted, b)[:, None]
+    lost = (
+        -np.vecdot(sides, log_sides) * (1 - decay * tilted.sum(axis=1)[:, None]) - decay * entropy
+    )
     return np.array([np.log(overlap) - log_mmse, np.log(gain), np.vecdot(t_weights, lost)])

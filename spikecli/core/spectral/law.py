@@ -1,6 +1,7 @@
 """The limiting spectrum of Σ = E vvᵀ, through its transform m(w) = ⟨σ/(w + σ)⟩."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -80,10 +81,14 @@ class Law:
             share = 1.0 if floor else min(share / ratio, 1.0)
         return share
 
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.full(len(self.atoms), 1 / len(self.atoms))
+
     def transform(self, w: Floats) -> Transform:
         """A rational curve in the atoms' own w, which each stage carries to the next."""
         shares = self.atoms / (w[:, None] + self.atoms)
-        m, k2 = shares.mean(axis=1), (shares**2).mean(axis=1)
+        m, k2 = shares @ self._weights, shares**2 @ self._weights
         physical, positive = np.ones(len(w), bool), w.real > 0
         for ratio, gain, floor in self.stages:
             physical &= (k2.real < ratio) & ((w.real > 0) == positive)
