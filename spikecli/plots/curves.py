@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
-from spikecli.errors import InputError, unknown
 from spikecli.files.result import Result
-from spikecli.plots.rows import Row, split, spread, table, title, varying
+from spikecli.plots.plan import ALGORITHMS, SAMPLING, Plan, make_plan
+from spikecli.plots.rows import Row, has, split, spread, title, varying
 from spikecli.plots.style import (
     BLACK,
     GREY,
@@ -19,96 +20,55 @@ from spikecli.plots.style import (
     ORANGE,
     PALETTE,
     Block,
+    Look,
     axis_label,
     describe,
     look,
+    set_scale,
 )
-from spikecli.runner.grid import is_wide
 from spikecli.spec.run import Figure as Wishes
 
 _MOST_PANELS, _MOST_SERIES = 9, 8
-_ALGORITHMS = ("method", "estimator")
-_PANEL_KEYS = ("prior", "model", "signal", "channel")
-_NOT_SETTINGS = ("trials", "figure")
-_SAMPLING = ("p", "m", "seed", "sampler", "max_iter", "tol", "damping")
-
-
-class _Plan(NamedTuple):
-    x: str
-    y: str
-    series: list[str]
-    panels: list[str]
-    wishes: Wishes
+_FEW_POINTS = 6
 
 
 def blocks(results: Sequence[Result], wishes: Wishes) -> list[Block]:
-    rows = [row for result in results for row in table(result)]
-    y = wishes.y or next(
-        (name for name in ("mse", "theory_mse", "mmse_v", "estimated_mse") if _has(rows, name)),
-        None,
-    )
-    if y is None:
+    if (plan := make_plan(results, wishes)) is None:
         return []
-    if y not in rows[0] and not _has(rows, y):
-        raise InputError(unknown("value to draw", y, rows[0]), "figure")
-    settings = dict.fromkeys(k for r in results for k in r.spec if k not in _NOT_SETTINGS)
-    swept = varying(rows, [*settings, *(key for key in _ALGORITHMS if key not in settings)])
-    if not swept and any(len(v.dims) > len(r.axes) for r in results for v in r.variables.values()):
-        return []  # a single point is better shown by the arrays that it stored
-    plan = _plan(rows, swept, y, wishes)
-    smooth = [row for result in results if result.theory for row in table(result.theory)]
-    return [
-        Block(partial(_panel, plan, members, smooth if plan.x == "delta" else []))
-        for members in spread(list(split(rows, plan.panels).values()), _MOST_PANELS)
-    ]
+    panels = spread(list(split(plan.rows, plan.panels).values()), _MOST_PANELS)
+    return [Block(partial(_panel, plan, rows)) for rows in panels]
 
 
-def _has(rows: Sequence[Row], name: str) -> bool:
-    return any(row.get(name) is not None for row in rows)
-
-
-def _plan(rows: Sequence[Row], swept: list[str], y: str, wishes: Wishes) -> _Plan:
-    for name in filter(None, (wishes.x, wishes.panels)):
-        if not _has(rows, name):
-            raise InputError(unknown("setting to draw by", name, swept or rows[0]), "figure")
-    numeric = [key for key in swept if not any(isinstance(row.get(key), str) for row in rows)]
-    counts = {key: len(split(rows, [key])) + 0.5 * (key == "delta") for key in numeric}
-    x = wishes.x or max(counts, key=counts.__getitem__, default="delta")
-    rest = [key for key in swept if key != x]
-    if wishes.panels == "activation":
-        rest = ["depth" if key == "prior" else key for key in rest]
-    if wishes.panels:
-        panels = [wishes.panels]
-    elif set(rest) & set(_ALGORITHMS):
-        panels = [key for key in rest if key not in (*_ALGORITHMS, "init", *_SAMPLING)]
-    else:
-        panels = [key for key in rest if key in _PANEL_KEYS] if len(rest) > 1 else []
-    return _Plan(x, y, [key for key in rest if key not in panels], panels, wishes)
-
-
-def _panel(plan: _Plan, rows: list[Row], smooth: list[Row], part: SubFigure) -> None:
-    axes = part.subplots()
-    series = spread(list(split(rows, plan.series).values()), _MOST_SERIES)
-    algorithm = "estimator" if _has(rows, "estimator") else "method"
-    named = len(split(rows, [algorithm])) > 1 or len(series) == 1
-    for number, members in enumerate(series):
-        own = look(members[0].get(algorithm) or members[0]["method"])
-        color = own.color if named and own.color != GREY else PALETTE[number % len(PALETTE)]
-        marker = own.marker if len(plan.series) < 2 and named else MARKERS[number % len(MARKERS)]
-        keys = [key for key in varying(rows, plan.series) if members[0].get(key) is not None]
-        label = ", ".join(describe(key, members[0][key]) for key in keys)
-        if not label and _has(members, "theory_mse") | _has(members, "mse"):
-            label = own.label
-        fine = _matching(smooth, members[0], [*plan.series, *plan.panels, *_ALGORITHMS])
-        _series(axes, plan, members, fine or members, color, marker, label)
-    _optimum(axes, plan, rows, _matching(smooth, rows[0], plan.panels) or rows, named)
+def _panel(plan: Plan, rows: list[Row], part: SubFigure) -> None:
+    axes, every = part.subplots(), list(split(rows, plan.series).values())
+    series, keys = spread(every, _MOST_SERIES), varying(rows, plan.series)
+    for members, (name, color, marker) in zip(series, _looks(series, keys), strict=True):
+        first = members[0]
+        label = ", ".join(describe(key, first[key]) for key in keys if first.get(key) is not None)
+        fine = _matching(plan.smooth, first, [*plan.series, *plan.panels, *ALGORITHMS])
+        _series(axes, plan, members, fine or members, Look(label or name, color, marker))
+    _baselines(axes, plan, rows)
     if plan.x == "delta":
         mark_thresholds(axes, rows)
     _finish(axes, plan, rows)
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(title=f"{len(series)} of {len(every)}" if len(series) < len(every) else None)
+
+
+def _looks(series: Sequence[list[Row]], keys: Sequence[str]) -> list[Look]:
+    """A method has its own colour. Curves of one method take shades in the order of a number."""
+    looks = [look(rows[0].get("estimator") or rows[0]["method"]) for rows in series]
+    starts = [rows[0].get("init") for rows in series]
+    if len({(own.color, start) for own, start in zip(looks, starts, strict=True)}) == len(looks):
+        return looks
+    colors: Any = PALETTE
+    if len(keys) == 1 and not isinstance(series[0][0][keys[0]], str):
+        colors = colormaps["viridis"](np.linspace(0, 0.88, len(series)))
+    return [Look(own.label, *pair) for own, *pair in zip(looks, colors, MARKERS, strict=False)]
 
 
 def _matching(rows: Sequence[Row], example: Row, keys: Sequence[str]) -> list[Row]:
-    keys = [key for key in keys if key not in _SAMPLING]
+    keys = [key for key in keys if key not in SAMPLING]
     return [row for row in rows if all(row.get(key) == example.get(key) for key in keys)]
 
 
@@ -120,45 +80,51 @@ def means(rows: Sequence[Row], x: str, y: str) -> tuple[Any, Any, Any]:
     return [key for key, _ in groups], np.array([np.mean(v) for _, v in groups]), np.array(errors)
 
 
-def _series(
-    axes: Axes, plan: _Plan, rows: list[Row], fine: list[Row], color: str, marker: str, label: str
-) -> None:
-    simulated = rows[0].get("trials", 0) > 0 and not plan.y.startswith("theory_")
-    x, limit, _ = means(fine, plan.x, f"theory_{plan.y}" if simulated else plan.y)
-    if not simulated and not x:  # a spec that draws theory beside simulations
-        x, limit, _ = means(fine, plan.x, {"mse": "mmse_v"}.get(plan.y, f"theory_{plan.y}"))
-    single = {"marker": "_", "markersize": 28, "markeredgewidth": 1.6} if len(x) == 1 else {}
-    axes.plot(x, limit, color=color, label=None if simulated else label or None, **single)
-    if plan.y == "mmse_v":
-        _, reached, _ = means(rows, plan.x, "mse_amp")
-        if len(reached) == len(limit) and not np.allclose(reached, limit):
-            axes.plot(x, reached, "--", color=color, label=f"{label} AMP".strip(), **single)
+def _series(axes: Axes, plan: Plan, rows: list[Row], fine: list[Row], style: Look) -> None:
+    label, color, marker = style
+    simulated, informed = (
+        has(rows, "trial") and has(rows, plan.y),
+        rows[0].get("init") == "informed",
+    )
+    simulated = simulated and not plan.y.startswith("theory_")
+    names = [f"theory_{plan.y}"] + [plan.y, plan.y.replace("mse", "mmse_v")] * (not simulated)
+    name = next((name for name in names if has(fine, name)), names[0])
+    x, limit, _ = means(fine, plan.x, name)
+    line: dict[str, Any] = {"color": color, "linestyle": "--" if informed else "-"}
+    if len(x) == 1 or (simulated and len(x) < _FEW_POINTS and np.ptp(limit if x else 0)):
+        # A line through so few values would show a curve that is not the theory's.
+        line |= {"linestyle": "", "marker": "_", "markersize": 18, "markeredgewidth": 1.4}
+    axes.plot(x, limit, label=None if simulated else label, **line)
+    if name == "mmse_v":
+        reached = means(rows, plan.x, "mse_amp")[1]
+        if not np.allclose(reached, limit):
+            axes.plot(
+                x,
+                reached,
+                label=f"{label}, AMP's error".removeprefix("MMSE, "),
+                **line | {"linestyle": "--"},
+            )
     if simulated:
         x, mean, error = means(rows, plan.x, plan.y)
         if lost := sum(row["status"] in ("diverged", "failed") for row in rows):
-            label += f" ({lost} diverged or failed)"
-        hollow = rows[0].get("init") == "informed"
-        axes.errorbar(
-            x,
-            mean,
-            error if error.any() else None,
-            fmt=marker,
-            color=color,
-            markerfacecolor="white" if hollow else color,
-            elinewidth=1,
-            capsize=2,
-            label=label,
+            label += f" ({lost} of {len(rows)} diverged or failed)"
+        face = "white" if informed else color
+        bars = error if error.any() else None
+        points = axes.errorbar(
+            x, mean, bars, fmt=marker, color=color, mfc=face, elinewidth=1, capsize=2, label=label
         )
+        points[0].set_clip_on(plan.wishes.ymax is not None)
 
 
-def _optimum(axes: Axes, plan: _Plan, rows: list[Row], fine: list[Row], alone: bool) -> None:
-    """The MMSE, where it is stored beside an estimator's error."""
-    if plan.y in ("mse", "theory_mse") and alone and _has(rows, "mmse"):
-        others = [key for key in plan.series if key not in (*_ALGORITHMS, *_SAMPLING)]
-        for number, members in enumerate(split(fine, others).values()):
-            x, value, _ = means(members, plan.x, "mmse")
-            label = None if number else "MMSE"
-            axes.plot(x, value, color=BLACK, linewidth=1, linestyle="--", label=label, zorder=3)
+def _baselines(axes: Axes, plan: Plan, rows: list[Row]) -> None:
+    """The best error that is possible, and the overlap that needs no data."""
+    others = varying(rows, [key for key in plan.series if key not in (*ALGORITHMS, *SAMPLING)])
+    if plan.y in ("mse", "theory_mse") and has(rows, "mmse") and not others:
+        x, value, _ = means(_matching(plan.smooth, rows[0], plan.panels) or rows, plan.x, "mmse")
+        axes.plot(x, value, color=BLACK, linewidth=1, linestyle="--", label="MMSE", zorder=3)
+    if plan.y == "overlap2" and has(rows, "prior_mean_overlap2"):
+        level = means(rows, plan.x, "prior_mean_overlap2")[1].mean()
+        axes.axhline(level, color=GREY, linestyle="-.", linewidth=1, label="prior mean")
 
 
 def mark_thresholds(axes: Axes, rows: list[Row], names: Iterable[str] = LINES) -> None:
@@ -178,16 +144,14 @@ def mark_thresholds(axes: Axes, rows: list[Row], names: Iterable[str] = LINES) -
             )
 
 
-def _finish(axes: Axes, plan: _Plan, rows: list[Row]) -> None:
+def _finish(axes: Axes, plan: Plan, rows: list[Row]) -> None:
     wishes, along = plan.wishes, [row[plan.x] for row in rows if row.get(plan.x) is not None]
     if along and not isinstance(along[0], str):
-        axes.set_xscale(wishes.xscale or ("log" if is_wide(along) else "linear"))
+        set_scale(axes.xaxis, along, wishes.xscale)
     axes.set_yscale(wishes.yscale or "linear")
-    if axes.get_yscale() == "linear" and axes.dataLim.y0 >= 0:
-        axes.set_ylim(0, 1.06 * axes.dataLim.y1 or 1)
+    if axes.get_yscale() == "linear" and 0 <= axes.dataLim.y0 < 0.5 * axes.dataLim.y1:
+        axes.set_ylim(0, 1.06 * axes.dataLim.y1)
     axes.set_ylim(top=wishes.ymax)
     axes.set_xlabel(axis_label(plan.x))
     axes.set_ylabel(axis_label(plan.y.removeprefix("theory_")))
     axes.set_title(title(rows, plan.panels))
-    if axes.get_legend_handles_labels()[0]:
-        axes.legend()

@@ -8,16 +8,16 @@ import numpy as np
 from matplotlib import patheffects
 from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from spikecli.files.result import Result
 from spikecli.plots.rows import Row, split, spread, table, title
-from spikecli.plots.style import LINES, ORANGE, VERMILION, Block, axis_label
-from spikecli.runner.grid import is_wide
+from spikecli.plots.style import BLACK, GREY, LINES, ORANGE, VERMILION, Block, axis_label, set_scale
 from spikecli.spec.run import Figure as Wishes
 
 _MOST_PANELS = 9
-_OUTLINE = [patheffects.withStroke(linewidth=2.8, foreground="black")]
+_OUTLINE = [patheffects.withStroke(linewidth=2.3, foreground="black")]
 
 
 def across(result: Result, wishes: Wishes) -> str | None:
@@ -57,19 +57,18 @@ def _panel(
     rho, phase, good = grid("rho_v"), grid("phase", object), grid("status", object) == "converged"
     rho = np.fmax.reduce(rho, axis=0, initial=1e-300)
     unit = rho**2 if wishes.delta_over_rho2 else np.ones_like(rho)
-    across_, up = np.broadcast_arrays(xs, grid("delta") / unit)
-    scales = [
-        wished or ("log" if is_wide(values) else "linear")
-        for wished, values in ((wishes.xscale, xs), (wishes.yscale, up[:, 0]))
-    ]
-    axes = part.subplots()
-    axes.set(xscale=scales[0], yscale=scales[1], facecolor="0.85")
+    along, up = np.broadcast_arrays(xs, grid("delta") / unit)
+    axes = part.subplots(subplot_kw={"facecolor": "0.85"})
+    scales = (
+        set_scale(axes.xaxis, xs, wishes.xscale),
+        set_scale(axes.yaxis, window or up[:, 0], wishes.yscale),
+    )
     axes.spines[:].set_visible(True)
     relative = np.ptp(rho) > 0
     error = np.where(good, grid("mmse_v") / (rho if relative else 1), np.nan)
     corners = [
         _corners(_corners(own, scale).T, scale).T
-        for own, scale in zip((across_, up), scales, strict=True)
+        for own, scale in zip((along, up), scales, strict=True)
     ]
     mesh = axes.pcolormesh(*corners, error, vmin=0, vmax=1 if relative else rho[0], rasterized=True)
     part.colorbar(
@@ -77,26 +76,30 @@ def _panel(
     )
 
     handles: list[Any] = []
-    any_hard = bool(np.isfinite(grid("delta_it")).any())
+    any_hard, clear = np.isfinite(grid("delta_it")).any(), np.ones_like(good)
     for name, (label, style, color) in LINES.items():
         line = np.fmax.reduce(grid(name), axis=0) / unit
         if np.any((line > up[0]) & (line < up[-1])) and (any_hard or name != "delta_spinodal"):
-            color = "white" if name in ("delta_c", "delta_pca") else color
             line[(line <= 0) | np.isinf(line)] = np.nan
-            handles += axes.plot(
-                xs, line, linestyle=style, color=color, label=label, path_effects=_OUTLINE
-            )
+            clear[1:] &= (up[1:] > line) == (up[:-1] > line)
+            look: dict[str, Any] = {"linestyle": style, "color": color, "label": label}
+            handles.append(Line2D([], [], **look | ({"color": BLACK} if color == GREY else {})))
+            if (
+                color == GREY
+            ):  # white, on top, and edged so that it shows on both ends of the colours
+                look |= {"color": "white", "path_effects": _OUTLINE, "zorder": 3, "linewidth": 1.3}
+            axes.plot(xs, line, **look)
     if (phase == "hard").any():
         shade = {"facecolor": "none", "edgecolor": ORANGE, "hatch": "////", "linewidth": 0}
         hard = axes.contourf(
-            across_, up, phase == "hard", [0.5, 1.5], colors="none", hatches=["////"]
+            along, up, phase == "hard", [0.5, 1.5], colors="none", hatches=["////"]
         )
         hard.set(**shade)
         handles.append(Patch(label="hard", **shade))
     if not good.all():
-        handles += axes.plot(across_[~good], up[~good], "x", color=VERMILION, label="not converged")
+        handles += axes.plot(along[~good], up[~good], "x", color=VERMILION, label="not converged")
     axes.set(xlim=(xs[0], xs[-1]), ylim=window or (up.min(), up.max()))
-    _name_regions(axes, across_, up, phase)
+    _name_regions(axes, along, up, np.where(clear, phase, ""))
     axes.set_xlabel(axis_label(x))
     axes.set_ylabel(r"$\Delta/\rho_v^2$" if wishes.delta_over_rho2 else axis_label("delta"))
     axes.set_title(title(rows, keys))
@@ -125,10 +128,10 @@ def _name_regions(axes: Axes, x: Any, y: Any, phase: Any) -> None:
         inside = (phase == name) & (y >= low) & (y <= high)
         if inside.mean() < 0.08:
             continue
-        while True:
-            padded = np.pad(inside, 1)
+        while True:  # wear the region away, faster from the sides because a word is wide
+            padded = np.pad(inside, ((1, 1), (2, 2)))
             core = (
-                inside & padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:]
+                inside & padded[:-2, 2:-2] & padded[2:, 2:-2] & padded[1:-1, :-4] & padded[1:-1, 4:]
             )
             if not core.any():
                 break

@@ -22,15 +22,19 @@ def blocks(result: Result) -> list[Block]:
         return [Block(partial(_estimate, result, row)) for row in spread(rows, 3)]
     if not rows or not rows[0].get("image_rows"):
         return []
-    found = []
-    for own in list(split(rows, ["trial"]).values())[:_MOST_SPIKES]:
-        keys = [key for key in result.axes if key not in ("trial", "delta")]
-        lines = [spread(line, _MOST_COLUMNS) for line in spread(list(split(own, keys).values()), 4)]
-        height = _TILE * max(len(lines), 2) + 0.55
-        found.append(
-            Block(partial(_gallery, result, lines, keys), _TILE * (len(lines[0]) + 1) + 0.6, height)
-        )
-    return found
+    keys = [key for key in result.axes if key not in ("trial", "delta")]
+    spikes = [
+        [spread(line, _MOST_COLUMNS) for line in spread(list(split(own, keys).values()), 4)]
+        for own in list(split(rows, ["trial"]).values())[:_MOST_SPIKES]
+    ]
+
+    def draw(part: SubFigure) -> None:
+        grids = np.split(part.subplots(height, width, squeeze=False), len(spikes))
+        for grid, lines in zip(grids, spikes, strict=True):
+            _gallery(result, lines, keys, grid)
+
+    height, width = len(spikes) * max(len(spikes[0]), 2), len(spikes[0][0]) + 1
+    return [Block(draw, _TILE * width + 0.5, _TILE * height + 0.25 * len(spikes))]
 
 
 def _picture(axes: Axes, values: Any, height: int) -> None:
@@ -39,9 +43,8 @@ def _picture(axes: Axes, values: Any, height: int) -> None:
     axes.spines[:].set(visible=True, color="0.75")
 
 
-def _gallery(result: Result, lines: list[list[Row]], keys: list[str], part: SubFigure) -> None:
+def _gallery(result: Result, lines: list[list[Row]], keys: list[str], grid: Any) -> None:
     """The spike and the prior mean at the left; then a row for each method, a column for each Δ."""
-    grid = part.subplots(max(len(lines), 2), len(lines[0]) + 1, squeeze=False)
     first, height = lines[0][0], lines[0][0]["image_rows"]
     spike = result.array("spike", first["index"])
     assert spike is not None

@@ -1,17 +1,20 @@
 """Sorting a result's rows into panels and series."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from spikecli.files.result import Result
+from spikecli.methods import SCHEMAS
 from spikecli.plots.style import describe
 
 Row = dict[str, Any]
-_TITLE_KEYS = ("model", "prior", "signal", "channel", "latent", "sparsity", "hidden", "alpha")
-_TITLE_KEYS_LAST = ("beta", "aspect", "keep", "delta", "p", "m", "init")
+_NAMES = ("model", "prior", "signal", "channel", "latent", "sparsity", "hidden")
+_TITLE_KEYS = (*_NAMES, "alpha", "beta", "aspect", "keep", "delta", "p", "m", "init")
+_TITLE_WIDTH = 50
 _UNREMARKABLE = {("latent", "gaussian"), ("channel", "gaussian"), ("init", "uninformed")}
 
 
@@ -52,21 +55,27 @@ def spread(items: Sequence[Any], count: int) -> list[Any]:
     return [items[round(i * (len(items) - 1) / (count - 1))] for i in range(count)]
 
 
+def has(rows: Sequence[Row], name: str) -> bool:
+    return any(row.get(name) is not None for row in rows)
+
+
 def title(rows: Sequence[Row], extra: Sequence[str] = ()) -> str:
-    """The settings that all `rows` share, and that a reader needs."""
-    keys = dict.fromkeys((*_TITLE_KEYS, *_TITLE_KEYS_LAST, *extra))
-    shared = {key: rows[0].get(key) for key in keys if not varying(rows, [key])}
-    if shared.get("prior"):
-        shared.pop("activation", None)
-    parts = [
-        describe(key, value)
-        for key, value in shared.items()
-        if value is not None and (key, value) not in _UNREMARKABLE
+    """The settings that all `rows` share, that have an effect, and that a reader needs."""
+    row = rows[-1]
+    schema = SCHEMAS[row["method"]]
+    unused = schema.model_construct(**{k: row[k] for k in schema.model_fields if k in row}).unused()
+    keys = [
+        k
+        for k in dict.fromkeys((*_TITLE_KEYS, *extra))
+        if k not in unused and not varying(rows, [k])
     ]
-    half = (len(parts) + 1) // 2
-    long = len(", ".join(parts).replace("$", "")) > 56
-    return (
-        ", ".join(parts[:half])
-        + (",\n" if long else ", " * (len(parts) > 1))
-        + ", ".join(parts[half:])
-    )
+    if "prior" in keys and "activation" in keys:
+        keys.remove("activation")
+    lines = [""]
+    for key in keys:
+        if row.get(key) is not None and (key, row[key]) not in _UNREMARKABLE:
+            part = describe(key, row[key])
+            if len(re.sub(r"\$.*?\$", "x", lines[-1] + part)) > _TITLE_WIDTH:
+                lines.append("")
+            lines[-1] += f"{part}, "
+    return "\n".join(line.strip() for line in lines).rstrip(",")

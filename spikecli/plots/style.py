@@ -3,7 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from matplotlib import ticker
+from matplotlib.axis import Axis
 from matplotlib.figure import SubFigure
+
+from spikecli.spec.sweeps import is_wide
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, GREEN, VERMILION, ORANGE = "#0072B2", "#009E73", "#D55E00", "#E69F00"
@@ -44,6 +48,8 @@ class Look(NamedTuple):
 
 
 LOOKS = {
+    "se": Look("MMSE", BLACK, ""),
+    "phase-diagram": Look("MMSE", BLACK, ""),
     "amp": Look("AMP", BLUE, "o"),
     "lamp": Look("LAMP", GREEN, "D"),
     "pca": Look("PCA", VERMILION, "s"),
@@ -87,6 +93,7 @@ _LABELS = {
     "mse": "MSE",
     "mse_unit": r"MSE with $\Vert\hat v\Vert^2 = p$",
     "mmse": "MMSE",
+    "estimated_mse": "estimated MSE",
     "excess_mse": "MSE / MMSE − 1",
     "mmse_v": r"$\mathrm{MMSE}_v$",
     "overlap2": r"squared overlap $\cos^2(\hat v, v)$",
@@ -103,6 +110,17 @@ def axis_label(name: str) -> str:
     return _LABELS.get(name) or (f"${_SYMBOLS[name]}$" if name in _SYMBOLS else plain(name))
 
 
+def set_scale(axis: Axis, values: Any, wished: str | None) -> str:
+    """Logarithmic if the values are so spaced, with plain numbers when they span little."""
+    scale = wished or ("log" if is_wide(values) else "linear")
+    axis.axes.set(**{f"{axis.axis_name}scale": scale})  # type: ignore[attr-defined]
+    if scale == "log" and max(values) < 150 * min(values):
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(ticker.NullFormatter())
+    return scale
+
+
 def look(name: str) -> Look:
     """The colour of a method or an estimator, the same in every figure."""
     return LOOKS.get(name, Look(plain(name).replace("pgy", "PGY order "), GREY, "P"))
@@ -112,9 +130,11 @@ def describe(name: str, value: Any) -> str:
     """One setting, for a legend or a title."""
     if name in ("method", "estimator"):
         return look(value).label
-    if name == "model":
-        return str(value).capitalize()
-    if name in ("prior", "activation", "signal", "channel", "init", "result"):
+    if name == "result":
+        return str(value)
+    if name == "model" or (name == "signal" and value in ("wishart", "wigner")):
+        return str(value).capitalize() + " signal" * (name == "signal")
+    if name in ("prior", "activation", "signal", "channel", "init"):
         return plain(value) + {"init": " start", "channel": " channel"}.get(name, "")
     text = f"{value:.4g}" if isinstance(value, float) else plain(value)
     return f"${_SYMBOLS[name]}$ = {text}" if name in _SYMBOLS else f"{name} = {text}"

@@ -16,9 +16,9 @@ from spikecli.methods.base import Cost, Inputs, Point
 from spikecli.runner.limits import check_memory, check_size, check_storage
 from spikecli.spec.schema import Options, traits
 from spikecli.spec.settings import Settings, is_file, locating
-from spikecli.spec.sweeps import spaced
+from spikecli.spec.sweeps import is_wide, spaced
 
-CURVE_POINTS = 48
+CURVE_POINTS = 60
 Values = Mapping[str, list[Any]]
 
 
@@ -57,14 +57,6 @@ def theory_grid(settings: Settings, grid: Grid, inputs: Inputs, memory: float) -
     values |= others | {"trials": [0], "delta": spaced(low, high, CURVE_POINTS, is_wide(deltas))}
     schemas = {name: settings.schemas[name] for name in names}
     return _expand(replace(settings, schemas=schemas), values, inputs, memory)[0]
-
-
-def is_wide(values: Any) -> bool:
-    """Whether a sweep is better seen on a logarithmic scale."""
-    ordered = np.unique(values)
-    if ordered[0] <= 0 or ordered[-1] < 20 * ordered[0]:
-        return False
-    return len(ordered) < 3 or bool(np.median(ordered) < 0.25 * ordered[-1])
 
 
 def _first(grid: Grid, name: str) -> Any:

@@ -41,6 +41,14 @@ def spaced(start: float, stop: float, count: int, log: bool = False) -> list[flo
     return [tidy(value) for value in values.tolist()]
 
 
+def is_wide(values: Any) -> bool:
+    """Whether a sweep is better seen on a logarithmic scale."""
+    ordered = np.unique(values)
+    if ordered[0] <= 0 or ordered[-1] < 8 * ordered[0]:
+        return False
+    return len(ordered) < 3 or bool(np.median(ordered) < 0.35 * ordered[-1])
+
+
 def _range(text: str, whole: bool) -> list[Any]:
     parts = [part.strip().lower() for part in text.split(":")]
     log = parts[-1] == "log"

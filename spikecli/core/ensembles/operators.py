@@ -13,7 +13,10 @@ Product = Callable[[Floats], Floats]
 
 @dataclass(frozen=True)
 class Operator:
-    """A linear map and its transpose. Both take and return float64 vectors."""
+    """A linear map and its transpose. Both take and return float64 vectors.
+
+    Unless the matrix is lazy, they also take a stack of vectors, one in each row.
+    """
 
     shape: tuple[int, int]
     forward: Product
@@ -35,19 +38,19 @@ class Operator:
         """This matrix plus left·rightᵀ."""
         return Operator(
             self.shape,
-            lambda x: self.forward(x) + (right @ x) * left,
-            lambda y: self.backward(y) + (left @ y) * right,
+            lambda x: self.forward(x) + np.multiply.outer(x @ right, left),
+            lambda y: self.backward(y) + np.multiply.outer(y @ left, right),
         )
 
     def to_array(self) -> Floats:
-        return np.array([self.forward(unit) for unit in np.eye(self.shape[1])]).T
+        return self.forward(np.eye(self.shape[1])).T
 
 
 def dense(matrix: Floats) -> Operator:
     """The vector takes the matrix's precision, since the other way round would copy the matrix."""
 
     def times(array: Floats) -> Product:
-        return lambda x: (array @ x.astype(array.dtype, copy=False)).astype(float, copy=False)
+        return lambda x: (x.astype(array.dtype, copy=False) @ array.T).astype(float, copy=False)
 
     return Operator((matrix.shape[0], matrix.shape[1]), times(matrix), times(matrix.T))
 

@@ -58,6 +58,4 @@ class Detector:
             p,
             tuple(map(tuple, self.templates)),
         )
-        return null.p_value(
-            gain * self.axes @ np.array([*map(pencil.data_times, self.axes)]).T, index
-        )
+        return null.p_value(gain * self.axes @ pencil.data_times(self.axes).T, index)

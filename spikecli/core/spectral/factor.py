@@ -37,7 +37,7 @@ class SecondMoment:
         return symmetric + self.skew(x) if self.skew else symmetric
 
     def to_array(self) -> Floats:
-        return np.array([self @ unit for unit in np.eye(self.factor.shape[0])]).T
+        return (self @ np.eye(self.factor.shape[0])).T
 
 
 def flat(size: int, rho: float = 1.0) -> SecondMoment:
@@ -112,7 +112,9 @@ def _skew(network: Network) -> Callable[[Floats], Floats] | None:
         if c:
             terms.append((np.full(rows, c), weights @ np.ones(columns) / columns))
     return (
-        (lambda x: np.sum([(right @ x) * left for left, right in terms], axis=0)) if terms else None
+        (lambda x: np.sum([np.multiply.outer(x @ right, left) for left, right in terms], axis=0))
+        if terms
+        else None
     )
 
 
@@ -136,6 +138,6 @@ def _beside(left: Operator, right: Operator) -> Operator:
     cut = left.shape[1]
     return Operator(
         (left.shape[0], cut + right.shape[1]),
-        lambda y: left @ y[:cut] + right @ y[cut:],
-        lambda x: np.concatenate([left.backward(x), right.backward(x)]),
+        lambda y: left @ y[..., :cut] + right @ y[..., cut:],
+        lambda x: np.concatenate([left.backward(x), right.backward(x)], axis=-1),
     )
