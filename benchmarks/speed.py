@@ -100,7 +100,6 @@ def lazy_product():
     noise = lazy_symmetric(p, RNG, np.float32)
     queries = (RNG.standard_normal(p) for _ in itertools.count())
     times = [timed(lambda x=x: noise @ x) for x in itertools.islice(queries, count + 4)]
-    del noise
     stored, x = np.ones((2 * count, p), np.float32), np.ones(p, np.float32)
     own, bare = min(times[count - 2 :]), 4 * best(lambda: stored @ x, 8)
     found = f"{own * 1e3:.0f} ms, {own / bare:.2f} times"

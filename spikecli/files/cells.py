@@ -81,7 +81,8 @@ def parse_row(row: Row, start: int, decimal_comma: bool) -> Floats:
 
 def parse_or_nan(cells: Sequence[str], decimal_comma: bool) -> Floats:
     """As `parse_row`, for cells that may turn out to be labels."""
-    return np.array([_value(cell, decimal_comma) for cell in cells], float)
+    values = np.array([_value(cell, decimal_comma) for cell in cells], float)
+    return np.where(np.isinf(values), np.nan, values)
 
 
 def _value(cell: str, decimal_comma: bool) -> float | None:

@@ -37,7 +37,8 @@ def read_result(path: Path) -> Result:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        # Through a Python file, HDF5's locks are not consulted, and another reader is no obstacle.
+        with path.open("rb") as stream, h5py.File(stream, "r") as file:
             if str(file.attrs.get("creator")) != "spikecli":
                 raise InputError(f"{path} is not a spikecli result")
             if (version := file.attrs["format_version"]) > FORMAT_VERSION:

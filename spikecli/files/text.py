@@ -15,7 +15,7 @@ def read_text(content: bytes) -> tuple[list[Row], str]:
     """The rows, and the delimiter: the one that turns the most characters into numbers."""
     from bs4.dammit import UnicodeDammit
 
-    text = UnicodeDammit(content, ["utf-8"], user_encodings=["windows-1252"]).unicode_markup
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     if text is None or "\0" in text:
         raise InputError("not text, nor a .npy, .npz, .mat, HDF5, IDX or .xlsx file")
     lines = io.StringIO(text.rstrip("\x1a"), newline=None).readlines()

@@ -1,6 +1,6 @@
 """One value against one setting: theory as lines, simulation as points with error bars."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -42,17 +42,37 @@ def blocks(results: Sequence[Result], wishes: Wishes) -> list[Block]:
 def _panel(plan: Plan, rows: list[Row], part: SubFigure) -> None:
     axes, every = part.subplots(), list(split(rows, plan.series).values())
     series, keys = spread(every, _MOST_SERIES), varying(rows, plan.series)
-    for members, (name, color, marker) in zip(series, _looks(series, keys), strict=True):
+    looks = _looks(series, keys)
+    for members, (name, color, marker) in zip(series, looks, strict=True):
         first = members[0]
         label = ", ".join(describe(key, first[key]) for key in keys if first.get(key) is not None)
         fine = _matching(plan.smooth, first, [*plan.series, *plan.panels, *ALGORITHMS])
         _series(axes, plan, members, fine or members, Look(label or name, color, marker))
+    if axes.containers and has(rows, f"theory_{plan.y}"):
+        axes.plot([], [], color=looks[0].color if len(looks) == 1 else GREY, label="theory")
     _baselines(axes, plan, rows)
     if plan.x == "delta":
-        mark_thresholds(axes, rows)
+        mark_thresholds(
+            axes,
+            rows,
+            {
+                row["index"]: own.color
+                for members, own in zip(series, looks, strict=True)
+                for row in members
+            },
+        )
     _finish(axes, plan, rows)
-    if axes.get_legend_handles_labels()[0]:
-        axes.legend(title=f"{len(series)} of {len(every)}" if len(series) < len(every) else None)
+    legend(axes, f"{len(series)} of {len(every)}" if len(series) < len(every) else None)
+
+
+def legend(axes: Axes, heading: str | None = None) -> None:
+    """The simulated series first, then the lines."""
+    pairs = sorted(
+        zip(*axes.get_legend_handles_labels(), strict=True),
+        key=lambda pair: pair[0] not in axes.containers,
+    )
+    if pairs:
+        axes.legend(*zip(*pairs, strict=True), title=heading)
 
 
 def _looks(series: Sequence[list[Row]], keys: Sequence[str]) -> list[Look]:
@@ -127,15 +147,20 @@ def _baselines(axes: Axes, plan: Plan, rows: list[Row]) -> None:
         axes.axhline(level, color=GREY, linestyle="-.", linewidth=1, label="prior mean")
 
 
-def mark_thresholds(axes: Axes, rows: list[Row], names: Iterable[str] = LINES) -> None:
+def mark_thresholds(
+    axes: Axes, rows: list[Row], colors: Mapping[int, Any], names: Iterable[str] = LINES
+) -> None:
+    """Vertical lines. One that differs between curves takes the `colors` of their rows."""
     low, high = min(row["delta"] for row in rows), max(row["delta"] for row in rows)
     for name in names:
         label, style, color = LINES[name]
-        values = {round(row[name], 10) for row in rows if row.get(name) is not None}
-        inside = [value for value in values if low < value < high]
-        for number, value in enumerate(inside if len(values) <= _MOST_SERIES else []):
-            shown = None if number else label
-            axes.axvline(value, color=color, linestyle=style, linewidth=1, label=shown, zorder=0)
+        owners = {round(row[name], 10): row["index"] for row in rows if row.get(name) is not None}
+        inside = [value for value in owners if low < value < high and len(owners) <= _MOST_SERIES]
+        for value in inside:
+            own = colors.get(owners[value], color) if len(owners) > 1 else color
+            axes.axvline(value, color=own, linestyle=style, linewidth=0.9, zorder=0)
+        if inside:
+            axes.plot([], [], color=color, linestyle=style, linewidth=0.9, label=label)
     if len(hard := {(row.get("delta_alg"), row.get("delta_it")) for row in rows}) == 1:
         start, stop = hard.pop()
         if stop and start < high and stop > low:

@@ -12,7 +12,7 @@ from spikecli.methods import SCHEMAS
 from spikecli.plots.style import describe
 
 Row = dict[str, Any]
-_NAMES = ("model", "prior", "signal", "channel", "latent", "sparsity", "hidden")
+_NAMES = ("model", "prior", "activation", "signal", "channel", "latent", "sparsity", "hidden")
 _TITLE_KEYS = (*_NAMES, "alpha", "beta", "aspect", "keep", "delta", "p", "m", "init")
 _TITLE_WIDTH = 50
 _UNREMARKABLE = {("latent", "gaussian"), ("channel", "gaussian"), ("init", "uninformed")}
@@ -69,7 +69,7 @@ def title(rows: Sequence[Row], extra: Sequence[str] = ()) -> str:
         for k in dict.fromkeys((*_TITLE_KEYS, *extra))
         if k not in unused and not varying(rows, [k])
     ]
-    if "prior" in keys and "activation" in keys:
+    if "activation" in keys and "activation" not in extra:
         keys.remove("activation")
     lines = [""]
     for key in keys:

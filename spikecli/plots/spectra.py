@@ -201,6 +201,6 @@ def _leading(result: Result, rows: list[Row], part: SubFigure) -> None:
             capsize=2,
             label=labels[0],
         )
-    mark_thresholds(axes, rows, ["delta_c"])
+    mark_thresholds(axes, rows, {}, ["delta_c"])
     axes.set(xlabel=axis_label("delta"), ylabel=r"eigenvalue of $\Gamma$", title=title(rows))
     axes.legend(loc="lower right")

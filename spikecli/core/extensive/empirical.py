@@ -75,7 +75,8 @@ def _resolvent(z: Floats, poles: Floats, weights: Floats) -> tuple[Floats, Float
 
 def _small_root(a: Floats | float, b: Floats, c: Floats) -> Floats:
     root = np.sqrt(b * b - 4 * a * c)
-    return -2 * c / np.where(np.abs(b + root) > np.abs(b - root), b + root, b - root)
+    larger = np.where(np.abs(b + root) > np.abs(b - root), b + root, b - root)
+    return np.divide(-2 * c, larger, out=np.zeros_like(root), where=larger != 0)
 
 
 def _pair_sum(values: Floats, places: Floats) -> float:

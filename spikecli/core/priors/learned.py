@@ -13,6 +13,7 @@ _SHRINKAGES = np.geomspace(1e-6, 1, 61)
 _SIZES = (3, 12, 50)
 _LEAST_PER_COMPONENT = 25
 _SUBSPACE, _CLUSTER_SPACE, _RANK = 400, 50, 100
+_SEEDING_EXAMPLES = 5000
 _BORROWED = 20
 """Each component counts the shared covariance as this many examples of its own."""
 _TRIAL_SNRS = (0.1, 1, 10)
@@ -91,7 +92,9 @@ def _clusters(examples: Floats, shared: Gaussian, size: int) -> Mixture:
     scores = examples @ axes.T - shared.mean @ axes.T
     leading = scores[:, :_CLUSTER_SPACE] / shared.rho**0.5
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # an empty cluster
-        labels = kmeans2(leading, size, iter=20, minit="points", rng=0)[1]
+        few = leading[:: len(leading) // _SEEDING_EXAMPLES + 1]
+        seeds = kmeans2(few, min(size, len(np.unique(few, axis=0))), minit="++", rng=0)[0]
+        labels = kmeans2(leading, seeds, iter=15, minit="matrix")[1]
     counts, components = [], []
     for members in (labels == label for label in np.unique(labels)):
         rows, own = examples[members], scores[members] - scores[members].mean(axis=0)

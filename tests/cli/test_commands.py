@@ -1,0 +1,119 @@
+"""The installed command."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+import spikecli
+from spikecli.cli.app import app
+from spikecli.cli.examples import EXAMPLES
+from tests.helpers import cli
+
+
+def test_a_command_prints_a_table_and_names_its_files():
+    done = cli("se", "--prior", "sign", "--delta", "1,2")
+    (result,) = Path("results").glob("*.h5")
+    assert done.returncode == 0
+    assert "0.56147" in done.stdout
+    assert done.stderr == f"Wrote {result}, {result.with_suffix('.png')}\n"
+    assert "prior: sign" in cli("show", result).stdout
+    assert [
+        row["delta"]
+        for row in csv.DictReader(cli("show", result, "--csv", "-").stdout.splitlines())
+    ] == ["1.0", "2.0"]
+
+
+def test_json_rows_are_flat_and_strict_and_flags_override_the_spec():
+    Path("s.yaml").write_text(
+        "method: phase-diagram\nprior: sign/sign\nhidden: 2\nalpha: 4\ndelta: 3\n"
+    )
+    done = cli("run", "s.yaml", "--DELTA", "0.7", "--json", "--no_plot")
+    (row,) = json.loads(done.stdout, parse_constant=pytest.fail)
+    assert (row["prior"], row["delta"], row["phase"], row["delta_spinodal"]) == (
+        "sign/sign",
+        0.7,
+        "hard",
+        None,
+    )
+    assert not list(Path("results").glob("*.png"))
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("se --delta -1", "--delta: delta must be greater than 0"),
+        ("se --delta 1 --delta 2", "--delta is repeated"),
+        ("se --detla 1", "--delta"),
+        ("run absent.yaml", "absent.yaml: No such file"),
+        ("show absent.h5", "absent.h5: no such file"),
+        ("specs fig9", "did you mean"),
+    ],
+)
+def test_bad_input_exits_with_2_and_writes_nothing(words, message):
+    done = cli(*words.split())
+    assert (done.returncode, done.stdout, os.listdir()) == (2, "", [])
+    assert message in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_failed_point_exits_with_1():
+    done = cli(
+        "amp",
+        "--prior",
+        "tanh",
+        "--alpha",
+        "0",
+        "--delta",
+        "1e-9,1",
+        "--trials",
+        "0",
+        "--no-plot",
+        "--json",
+    )
+    assert done.returncode == 1
+    assert [row["status"] for row in json.loads(done.stdout)] == ["failed", "converged"]
+    assert "too small for quadrature" in done.stderr
+
+
+def test_plot_overlays_results_in_any_format():
+    for method in ("pca", "lamp"):
+        spikecli.run(method, delta=[0.5, 1], p=60, out=f"{method}.h5")
+    for _ in range(2):  # its own figures it may replace
+        assert (
+            cli("plot", "pca.h5", "lamp.h5", "--formats", "svg,pdf", "--out", "both").returncode
+            == 0
+        )
+    assert all(name in Path("both.svg").read_text() for name in ("PCA", "LAMP"))
+    assert Path("both.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_bundled_spec_can_be_copied_but_not_over_an_edited_one():
+    assert "fig4" in cli("specs").stdout
+    assert [cli("specs", "fig4").returncode for _ in range(2)] == [0, 2]
+    assert "fashion-mnist" in Path("fig4.yaml").read_text()
+
+
+@pytest.mark.parametrize("command", EXAMPLES)
+def test_help_ends_with_examples(command):
+    lines = CliRunner().invoke(app, [command, "--help"], env={"COLUMNS": "120"}).output.split("\n")
+    assert f"spikecli {EXAMPLES[command][-1]}" in [line for line in lines if line.strip()][-1]
+
+
+def test_version_and_completion():
+    assert cli("--version").stdout == f"spikecli {spikecli.__version__}\n"
+    words = {
+        "_SPIKECLI_COMPLETE": "complete_bash",
+        "COMP_WORDS": "spikecli amp --dam",
+        "COMP_CWORD": "2",
+    }
+    assert cli(env=os.environ | words).stdout.split() == ["--damping"]
+
+
+def test_starting_up_loads_no_heavy_library():
+    code = "import sys, spikecli.cli.app; print({'scipy', 'matplotlib', 'h5py'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
