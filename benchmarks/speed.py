@@ -183,7 +183,7 @@ def rie_file():
         np.save(path := Path(folder) / "y.npy", y)
         runs = [command(f"rie --data {path} --delta 1 --no-plot --json") for _ in range(3)]
     own, whole = min(json.loads(text)[0]["seconds"] for *_, text in runs), min(runs)[0]
-    found = f"{own:.1f} s, {own / bare:.2f} times; whole command {whole:.1f} s, {whole / bare:.2f} times"
+    found = f"{own / bare:.2f} times; the whole command {whole / bare:.2f} times"
     yield "`rie` on a 3000 x 3000 file", found, f"bare `eigh`: {bare:.1f} s", "1.5 times"
 
 

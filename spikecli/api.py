@@ -63,8 +63,8 @@ def execute(
         raise InputError(f"{spec or 'the run'} names no method; add one, such as 'method: amp'")
     schemas = {name: SCHEMAS[name] for name in chosen}
     # A spec may serve more methods than are run now, and their settings are not errors.
-    spare = merged_fields([SCHEMAS[name] for name in named]).keys()
-    spare -= merged_fields(schemas.values()).keys()  # type: ignore[assignment]
+    spare = set(merged_fields([SCHEMAS[name] for name in named]))
+    spare -= set(merged_fields(schemas.values()))
     given = {key: entry for key, entry in given.items() if key not in spare}
     given |= {key: entry for key, entry in overrides.items() if key != "method"}
     _refuse_foreign(given, chosen)

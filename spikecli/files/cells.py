@@ -1,4 +1,4 @@
-"""What a cell of a table holds: a number in one of the ways people write them, nothing, or a word."""
+"""What a cell of a table holds: a number, however it is written, or nothing, or a word."""
 
 import re
 from collections.abc import Iterable, Sequence

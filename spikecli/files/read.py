@@ -103,7 +103,8 @@ def _read(path: Path, wanted: str | None, layout: Layout) -> Table:
 
 def _whole(stream: IO[bytes], size: int) -> bytes:
     """All of a text, whose length is known only as it is unpacked."""
-    most, parts = usable_memory() // _TEXT_EXPANSION, []
+    most = usable_memory() // _TEXT_EXPANSION
+    parts: list[bytes] = []
     while max(size, stream.tell()) <= most:
         if not (part := stream.read(2**24)):
             return b"".join(parts)

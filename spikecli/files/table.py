@@ -64,8 +64,8 @@ def read_table(rows: Sequence[Row], layout: Layout, semicolons: bool = False) ->
     for column, cell in enumerate(body[0].cells[labelled:], labelled):
         if is_word(cell) and len(body) > 1 and all(is_word(row.cells[column]) for row in body):
             raise InputError(
-                f"row {body[0].line}, column {column + 1}: '{cell[:40]}' is not a number, nor is any "
-                "other cell of that column; remove it, or move it to the left to serve as labels"
+                f"row {body[0].line}, column {column + 1}: '{cell[:40]}' is not a number, nor is "
+                "the rest of that column; remove it, or move it to the left to serve as labels"
             )
     values = np.array([parse_row(row, labelled, comma) for row in body])
     if header:
@@ -203,8 +203,8 @@ def _numeric_edges(
     names = True if header and not header.cells[0] else _are_names(left, inner.T)
     if names is None:
         raise InputError(
-            f"the first column ({', '.join(row.cells[0] for row in body[:4])}, ...) may be row labels "
-            f"or data; add {layout.flag('labels')} or {layout.flag('no-labels')}"
+            f"the first column ({', '.join(row.cells[0] for row in body[:4])}, ...) may be row "
+            f"labels or data; add {layout.flag('labels')} or {layout.flag('no-labels')}"
         )
     return header, body, int(names)
 
@@ -230,11 +230,11 @@ def _are_names(edge: Floats, others: Floats) -> bool | None:
 
 def _check_lines(table: Table, body: Sequence[Row], labelled: int) -> None:
     missing = np.isnan(table.values)
-    for index in np.flatnonzero(missing.all(axis=1)) if table.row_labels else ():
+    for index in np.flatnonzero(missing.all(axis=1)).tolist() if table.row_labels else ():
         raise InputError(
             f"row {body[index].line} ('{body[index].cells[0][:40]}') has a label and no numbers"
         )
-    for index in np.flatnonzero(missing.all(axis=0)) if table.column_labels else ():
+    for index in np.flatnonzero(missing.all(axis=0)).tolist() if table.column_labels else ():
         name = (table.column_labels or ())[index]
         raise InputError(
             f"column {labelled + index + 1} ('{name[:40]}') has a label and no numbers"

@@ -5,16 +5,23 @@ from importlib import import_module
 from typing import Any
 
 from spikecli.methods.base import Method
-from spikecli.spec import extensive, rank_one
+from spikecli.spec.extensive import RieOptions
+from spikecli.spec.rank_one import (
+    AmpOptions,
+    LampOptions,
+    PcaOptions,
+    PhaseDiagramOptions,
+    SeOptions,
+)
 from spikecli.spec.schema import Options
 
 SCHEMAS: dict[str, type[Options]] = {
-    "se": rank_one.SeOptions,
-    "amp": rank_one.AmpOptions,
-    "lamp": rank_one.LampOptions,
-    "pca": rank_one.PcaOptions,
-    "rie": extensive.RieOptions,
-    "phase-diagram": rank_one.PhaseDiagramOptions,
+    "se": SeOptions,
+    "amp": AmpOptions,
+    "lamp": LampOptions,
+    "pca": PcaOptions,
+    "rie": RieOptions,
+    "phase-diagram": PhaseDiagramOptions,
 }
 
 

@@ -16,11 +16,11 @@ from spikecli.core.spectral.limits import noise_at
 from spikecli.core.types import Floats, Schedule
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
-from spikecli.methods import observed
 from spikecli.methods.base import Context, Inputs, Point
-from spikecli.methods.estimator import Estimator
-from spikecli.methods.search import search
-from spikecli.methods.simulation import Instance, overlap2
+from spikecli.methods.rank_one import observed
+from spikecli.methods.rank_one.estimator import Estimator
+from spikecli.methods.rank_one.search import search
+from spikecli.methods.rank_one.simulation import Instance, overlap2
 from spikecli.spec.rank_one import AmpOptions
 
 
@@ -103,7 +103,7 @@ class Amp(Estimator[AmpOptions]):
 
 
 def _schedule(options: AmpOptions, steps: int, overlap: Any = None) -> Schedule:
-    """Undamped AMP oscillates when the expected `overlap` is high, and damping slows it when low."""
+    """Undamped AMP oscillates if the expected `overlap` is high; if low, damping slows it."""
     usual = 0.5 if options.learns else 0.3 if overlap is None else round(0.1 + 0.2 * overlap**2, 2)
     return Schedule(steps, options.tol, usual if options.damping is None else options.damping)
 

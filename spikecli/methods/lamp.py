@@ -14,11 +14,11 @@ from spikecli.core.spectral.pencil import Pencil
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
-from spikecli.methods import models, observed, sizes, spectral
 from spikecli.methods.base import Context, Cost, Inputs, Point
-from spikecli.methods.estimator import Estimator
-from spikecli.methods.search import search
-from spikecli.methods.simulation import Instance
+from spikecli.methods.rank_one import models, observed, sizes, spectral
+from spikecli.methods.rank_one.estimator import Estimator
+from spikecli.methods.rank_one.search import search
+from spikecli.methods.rank_one.simulation import Instance
 from spikecli.spec.rank_one import LampOptions
 
 _IS_PCA = "This prior's second moment is a multiple of the identity, so LAMP is the same as PCA."

@@ -9,10 +9,10 @@ from spikecli.core.priors.generative import Prior
 from spikecli.core.spectral import factor, lamp, limits
 from spikecli.core.types import Floats
 from spikecli.files.result import Values
-from spikecli.methods import models, observed, spectral
 from spikecli.methods.base import Context, Point
-from spikecli.methods.estimator import Estimator
-from spikecli.methods.simulation import Instance
+from spikecli.methods.rank_one import models, observed, spectral
+from spikecli.methods.rank_one.estimator import Estimator
+from spikecli.methods.rank_one.simulation import Instance
 from spikecli.spec.rank_one import PcaOptions
 
 
@@ -41,13 +41,14 @@ class Pca(Estimator[PcaOptions]):
             rho = float(np.mean(truth**2))
             own = limits.pca_overlap(rho * spectral.unit_strength(seen), seen.beta)
             values |= spectral.theory_errors(rho, own)
-        eigenvalue = pair.x @ pencil.data_times(pair.x)
-        return estimate, values | {"eigenvalue": eigenvalue, "iterations": pencil.steps}
+        values["eigenvalue"] = float(pair.x @ pencil.data_times(pair.x))
+        values["iterations"] = pencil.steps
+        return estimate, values
 
     def analyse(self, options: PcaOptions, seen: observed.Observed, context: Context) -> Values:
         sample, beta = seen.sample, seen.sample.beta
         spikes = []
-        for index in range(0 if seen.misfit else seen.survey.count):
+        for index in range(0 if seen.misfit else seen.survey.spikes):
             value = sample.decomposition.values[index] / (seen.delta * sample.columns) ** 0.5
             theta = float(limits.pca_strength(value if beta is None else value**2, beta))
             spikes.append(

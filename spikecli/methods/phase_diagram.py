@@ -8,8 +8,8 @@ import numpy as np
 from spikecli.core.bayes.fixed_points import solve
 from spikecli.core.bayes.thresholds import thresholds
 from spikecli.files.result import Values
-from spikecli.methods import models
 from spikecli.methods.base import Context, Cost, Inputs, Method, Point, records
+from spikecli.methods.rank_one import models
 from spikecli.spec.rank_one import PhaseDiagramOptions
 from spikecli.spec.sweeps import spaced
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from spikecli.files.result import Values
-from spikecli.methods import rie_data, rie_model, rie_simulation
 from spikecli.methods.base import Context, Cost, Inputs, Method, Point
+from spikecli.methods.extensive import data, model, simulation
 from spikecli.spec.extensive import RieOptions
 from spikecli.spec.sweeps import spaced
 
@@ -22,7 +22,7 @@ class Rie(Method[RieOptions]):
         return {} if corners[0].data else {"delta": spaced(0.01, 10, 10, log=True)}
 
     def check(self, options: RieOptions, inputs: Inputs) -> None:
-        (rie_data if options.data else rie_model).check(options, inputs)
+        (data if options.data else model).check(options, inputs)
 
     def cost(self, options: RieOptions, inputs: Inputs) -> Cost:
         steps = _STEPS.get(options.chosen_estimator, 1)
@@ -35,7 +35,7 @@ class Rie(Method[RieOptions]):
         theory = steps * (3e-3 + 1e-6 * atoms**2)
         if options.trials == 0:
             return Cost(theory, stored=2e4 * options.spectrum)
-        m, n, p = rie_model.dimensions(options)
+        m, n, p = model.dimensions(options)
         seconds = steps * m * p * (_DECOMPOSITION_SECONDS * min(m, p) + 1e-7) + 4e-11 * m * p * n
         factors = 8 * n * (m + p)
         return Cost(
@@ -52,8 +52,8 @@ class Rie(Method[RieOptions]):
 
     def run(self, points: Sequence[Point[RieOptions]], context: Context) -> list[Values]:
         if points[0].options.data:
-            return [rie_data.denoise(point.options, context) for point in points]
-        return rie_simulation.simulate(points, context)
+            return [data.denoise(point.options, context) for point in points]
+        return simulation.simulate(points, context)
 
 
 METHOD = Rie()

@@ -11,8 +11,8 @@ from spikecli.core.spectral import limits
 from spikecli.core.spectral.law import Law
 from spikecli.core.types import Floats
 from spikecli.files.result import Array, Values
-from spikecli.methods import models
 from spikecli.methods.base import Context, Cost, Inputs, Method, Point, records
+from spikecli.methods.rank_one import models
 from spikecli.spec.rank_one import SeOptions
 
 _PATH_STEPS = 500

@@ -118,12 +118,8 @@ def _series(axes: Axes, plan: Plan, rows: list[Row], fine: list[Row], style: Loo
     if name == "mmse_v":
         reached = means(rows, plan.x, "mse_amp")[1]
         if not np.allclose(reached, limit):
-            axes.plot(
-                x,
-                reached,
-                label=f"{label}, AMP's error".removeprefix("MMSE, "),
-                **line | {"linestyle": "--"},
-            )
+            shown = f"{label}, AMP's error".removeprefix("MMSE, ")
+            axes.plot(x, reached, label=shown, **line)[0].set_linestyle("--")
     if simulated:
         x, mean, error = means(rows, plan.x, plan.y)
         if lost := sum(row["status"] in ("diverged", "failed") for row in rows):
@@ -163,7 +159,7 @@ def mark_thresholds(
             axes.plot([], [], color=color, linestyle=style, linewidth=0.9, label=label)
     if len(hard := {(row.get("delta_alg"), row.get("delta_it")) for row in rows}) == 1:
         start, stop = hard.pop()
-        if stop and start < high and stop > low:
+        if start is not None and stop and start < high and stop > low:
             axes.axvspan(
                 max(start, low), min(stop, high), color=ORANGE, alpha=0.2, lw=0, label="hard"
             )

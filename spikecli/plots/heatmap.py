@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 
 from spikecli.files.result import Result
 from spikecli.plots.rows import Row, split, spread, table, title
-from spikecli.plots.style import BLACK, GREY, LINES, ORANGE, VERMILION, Block, axis_label, set_scale
+from spikecli.plots.style import GREY, LINES, ORANGE, VERMILION, Block, axis_label, set_scale
 from spikecli.spec.run import Figure as Wishes
 
 _MOST_PANELS = 9
@@ -83,14 +83,19 @@ def _panel(
             line[(line <= 0) | np.isinf(line)] = np.nan
             clear[1:] &= (up[1:] > line) == (up[:-1] > line)
             look: dict[str, Any] = {"linestyle": style, "color": color, "label": label}
-            handles.append(Line2D([], [], **look | ({"color": BLACK} if color == GREY else {})))
+            handles.append(Line2D([], [], **look))
             if (
                 color == GREY
             ):  # white, on top, and edged so that it shows on both ends of the colours
                 look |= {"color": "white", "path_effects": _OUTLINE, "zorder": 3, "linewidth": 1.3}
             axes.plot(xs, line, **look)
     if (phase == "hard").any():
-        shade = {"facecolor": "none", "edgecolor": ORANGE, "hatch": "////", "linewidth": 0}
+        shade: dict[str, Any] = {
+            "facecolor": "none",
+            "edgecolor": ORANGE,
+            "hatch": "////",
+            "linewidth": 0,
+        }
         hard = axes.contourf(
             along, up, phase == "hard", [0.5, 1.5], colors="none", hatches=["////"]
         )

@@ -81,7 +81,7 @@ def _spectrum(result: Result, rows: list[Row], part: SubFigure) -> None:
         axes.plot(grid, density, color=BLACK, linewidth=1.2, label=label)
         if is_gamma:  # the density is unbounded beside the atom
             axes.set_ylim(0, 2.2 * np.quantile(density[density > 1e-4], 0.85))
-    top = np.sort(values)[::-1] if values is not None else []
+    top = np.sort(values)[::-1] if values is not None else np.zeros(0)
     count = 1 if is_gamma else row.get("spikes_found") or 0
     if count:
         label = (
@@ -136,7 +136,8 @@ def _verdict(row: Row) -> str | None:
         return "The bulk does not fit the noise law"
     count = row["spikes_found"]
     found = f"{count} spike{'s' * (count > 1)} detected" if count else "No spike detected"
-    return f"{found} ({'$p$ < 1e-16' if row['p_value'] < 1e-16 else '$p$ = ' + format(row['p_value'], '.2g')})"
+    size = "< 1e-16" if row["p_value"] < 1e-16 else f"{row['p_value']:.2g}"
+    return f"{found} (p-value {size})"
 
 
 def _shrinker(result: Result, rows: list[Row], part: SubFigure) -> None:

@@ -1,4 +1,4 @@
-"""Units of work: points grouped to share computation, and run so that one failure spares the rest."""
+"""Units of work: points that share computation, run so that one failure spares the rest."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence

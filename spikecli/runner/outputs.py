@@ -79,7 +79,7 @@ def _check_estimate(path: Path, grid: Grid) -> None:
         raise InputError("estimate has no effect without data or spikes", "estimate")
     if path.suffix.lower() in TABLE_FORMATS and grid.axes:
         raise InputError(
-            f"a table holds one estimate, and {', '.join(grid.axes)} gives several; use .npy or .mat",
+            f"a table holds one estimate, and {', '.join(grid.axes)} gives more; use .npy",
             "estimate",
         )
 

@@ -56,7 +56,9 @@ def run_sweep(
         if theory:
             sweep.compute(theory, "theory")
         result = replace(
-            sweep.assemble(grid), theory=theory and sweep.assemble(theory), path=files.result
+            sweep.assemble(grid),
+            theory=sweep.assemble(theory) if theory else None,
+            path=files.result,
         )
         sweep.export(grid, result, files.exports)
         if files.result and saved:

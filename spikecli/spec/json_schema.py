@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from spikecli.spec.run import RunOptions
-from spikecli.spec.schema import Options, traits
+from spikecli.spec.schema import Options, Record, traits
 
 # YAML editors read 1e-3 and 0.1:3:30 as text.
 _NUMBER_TEXT = {"type": "string", "pattern": r"^[-+.\deE:, ]+(log[-+.\deE:, ]*)*$"}
@@ -14,7 +14,8 @@ def json_schema(schemas: Mapping[str, type[Options]]) -> dict[str, Any]:
     methods = {"enum": list(schemas)}
     properties: dict[str, Any] = {"method": {"anyOf": _several([methods])}}
     definitions: dict[str, Any] = {}
-    for model in (*schemas.values(), RunOptions):
+    models: list[type[Record]] = [*schemas.values(), RunOptions]
+    for model in models:
         own = model.model_json_schema()
         definitions |= own.get("$defs", {})
         for key, field in model.model_fields.items():

@@ -95,5 +95,5 @@ def test_a_large_matrix_is_surveyed_as_a_small_one_is(symmetric, rng, monkeypatc
     monkeypatch.setattr(sample, "WHOLE_SPECTRUM", 450)
     large, found = survey(sample.Sample(y, symmetric))
     assert len(large.decomposition.values) < 20
-    assert (found.count, found.misfit) == (whole.count, whole.misfit) == (4, None)
+    assert (found.spikes, found.misfit) == (whole.spikes, whole.misfit) == (4, None)
     assert found.variance == pytest.approx(whole.variance, rel=1e-6)

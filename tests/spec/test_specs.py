@@ -25,7 +25,8 @@ def run(text, encoding="utf-8", **settings):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_spec_as_people_type_it(encoding):
-    text = "Method: AMP\r\nPRIOR: Gauss_Bernoulli\r\ndelta: 1e-3\r\np: 1e2\r\nmax-iter: 2E1\r\npath: no\r\n"
+    text = "Method: AMP\r\nPRIOR: Gauss_Bernoulli\r\ndelta: 1e-3\r\n"
+    text += "p: 1e2\r\nmax-iter: 2E1\r\npath: no\r\n"
     spec = run(text, encoding).spec
     assert [spec[key] for key in ("prior", "delta", "p", "max_iter", "path")] == [
         "gauss-bernoulli",

@@ -8,6 +8,7 @@ import numpy as np
 
 from spikecli.core.ensembles.planted import Network, Observation
 from spikecli.core.priors.generative import Layer, Prior
+from spikecli.core.priors.separable import Separable
 from spikecli.core.types import Floats, Schedule, Status
 
 _LEAST_STEPS = 10
@@ -122,7 +123,11 @@ def damp(old: State, new: State, kept: float) -> State:
         before += after
         return before
 
-    return State(*(list(map(mix, *pair)) for pair in zip(old, new, strict=True)))
+    return State(
+        list(map(mix, old.estimates, new.estimates)),
+        list(map(mix, old.variances, new.variances)),
+        list(map(mix, old.echoes, new.echoes)),
+    )
 
 
 def iterate(
@@ -180,17 +185,16 @@ def run_uninformed(
     """
     start = uninformed_start(seen, network, rng)
     first = iterate(seen, network, start, schedule, watch)
-    if not needs_both_signs(network.prior, seen.u_prior and Prior(seen.u_prior)):
+    if network.prior is None or not _needs_both_signs(network.prior, seen.u_prior):
         return first
     mirrored = start._replace(estimates=[-h for h in start.estimates])
     outcomes = [first, iterate(seen, network, mirrored, schedule)]
     return max(outcomes, key=lambda one: -np.inf if one.status == "diverged" else _fit(seen, one))
 
 
-def needs_both_signs(*priors: Prior | None) -> bool:
-    given = [prior for prior in priors if prior]
-    centred = priors[0] is not None and all(prior.is_centred for prior in given)
-    return centred and not all(prior.is_symmetric for prior in given)
+def _needs_both_signs(prior: Prior, u_prior: Separable | None) -> bool:
+    both = [prior, Prior(u_prior)] if u_prior else [prior]
+    return all(one.is_centred for one in both) and not all(one.is_symmetric for one in both)
 
 
 def _fit(seen: Observation, outcome: Outcome) -> float:

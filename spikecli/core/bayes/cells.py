@@ -4,7 +4,7 @@ The state is x_l = log(q_l/(ρ_l − q_l)) for each level, the latent first and 
 A sweep preserves order, and equals one undamped step of AMP.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -47,7 +47,8 @@ class Cells:
     def take(self, rows: Floats, **changes: Floats) -> "Cells":
         names = ("widths", "beta", "delta", "delta_c", "log_snr")
         own = {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
-        return replace(self, **own | changes)
+        own |= changes
+        return replace(self, **own)
 
     def overlap(self, x: Floats) -> Floats:
         return np.where(x > FLOOR, self.rhos * expit(x), 0)
@@ -79,7 +80,7 @@ class Cells:
         return np.clip(np.column_stack(logits), FLOOR, CEILING)
 
     def prior_information(self, x: Floats) -> Floats:
-        """(1/α)[I_z + Σ α_{l+1} I_l − ½ α_l A_l (ρ_l − q_l)]; at α = 0 only the last I_l is left."""
+        """(1/α)[I_z + Σ α_{l+1} I_l − ½ α_l A_l (ρ_l − q_l)], or the last I_l at α = 0."""
         levels, error, alpha = self._descend(x), self.error(x), self.widths[:, -1]
         total = np.array(levels[-1][1].information)
         for level, (log_a, averages) in enumerate(levels[:-1]):
@@ -130,7 +131,7 @@ def make_cells(
     return Cells(
         tuple(channels),
         np.array(rhos),
-        u and _prior_channel(u, tabulated),
+        _prior_channel(u, tabulated) if u else None,
         u.rho if u else 1.0,
         np.array([(1.0, *prior.widths) for prior in priors]),
         beta,
@@ -145,7 +146,9 @@ def _log(a: Floats) -> Floats:
 
 @lru_cache(maxsize=64)
 def _prior_channel(prior: Separable | Spectrum, tabulated: bool) -> Channel:
-    channel: Callable[[Floats, Floats], Averages] = lambda log_a, x: prior.average(np.exp(log_a))  # noqa: E731
+    def channel(log_a: Floats, x: Floats) -> Averages:
+        return prior.average(np.exp(log_a))
+
     closed_form = isinstance(prior, Separable) and len(prior.components) == 1
     return Table(channel, depends_on_x=False) if tabulated and not closed_form else channel
 

@@ -38,7 +38,7 @@ def solve(cells: Cells) -> Solution:
     rows = np.arange(len(cells))
     both = follow(cells.take(np.tile(rows, 2)), np.repeat([UNINFORMED, CEILING], len(rows)))
     low, high = np.split(both.x, 2)
-    converged = both.converged.reshape(2, -1).all(axis=0)
+    converged = np.logical_and(*np.split(both.converged, 2))
     share = expit(both.x[:, -1])
     sensitivity = (
         (share * (1 - share) / np.maximum(1 - both.rate, 1e-12)).reshape(2, -1).max(axis=0)

@@ -1,7 +1,7 @@
 """What every denoiser returns. A message (B, A) is the likelihood exp(Bh − Ah²/2)."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -64,7 +64,7 @@ def softmax(log_weights: Sequence[Floats]) -> tuple[list[Floats], Floats]:
 
 
 def blend(
-    shares: Sequence[Floats], means: Sequence[Floats], spreads: Sequence[Floats]
+    shares: Sequence[Floats], means: Sequence[Any], spreads: Sequence[Any]
 ) -> tuple[Floats, Floats]:
     """Mean and variance of a mixture, without subtracting large squares."""
     terms = [share * mean for share, mean in zip(shares, means, strict=True)]

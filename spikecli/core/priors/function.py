@@ -79,7 +79,8 @@ class Function(Activation):
             columns = np.array([t_weights, t_weights * h, t_weights * h * h, t_weights * t]).T
             for part in np.array_split(y, len(y) * len(t) // _CHUNK + 1):
                 sums = np.exp(-0.5 * np.minimum((part[:, None] - a**0.5 * h) ** 2, 1200)) @ columns
-                p, mean, square, shift = sums[:, 0], *(sums[:, 1:].T / sums[:, 0])
+                p = sums[:, 0]
+                mean, square, shift = sums[:, 1:].T / p
                 values = [
                     (level + mean) ** 2,
                     np.abs(square - mean**2),
@@ -113,7 +114,7 @@ def _smooth_intervals(
 
 
 def _find_kinks(function: Callable[[Floats], Floats]) -> tuple[float, ...]:
-    """Where the halving goes on and on. The margin keeps a kink from hiding at an interval's end."""
+    """Where the halving goes on and on. The margin keeps a kink from hiding at an end."""
     intervals = _smooth_intervals(function, np.array([[-_REACH, _REACH]]), margin=0.2)
     kinks: list[float] = []
     for left, right in intervals[np.argsort(np.diff(intervals)[:, 0], kind="stable")]:

@@ -127,7 +127,7 @@ def _levels(latent: Separable | Spectrum, layers: tuple[Layer, ...]) -> tuple[Le
 
 @dataclass(frozen=True)
 class Uncompressed:
-    """The limit α = 0 as a prior of v: with endless inputs, the last layer's units are independent."""
+    """The prior of v at α = 0: with endless inputs, the last layer's units are independent."""
 
     layer: Layer
     omega: Floats

@@ -82,7 +82,7 @@ def lamp_edge(law: Law, delta: Floats, beta: Any) -> Floats:
 def _walk(
     law: Law, before: Callable[[Transform], Floats], pole: Floats, side: Floats, far: float
 ) -> Transform:
-    """Come in from w = side·∞ towards `pole`, for as long as the branch lasts and `before` holds."""
+    """Come in from w = side·∞ towards `pole`, while the branch lasts and `before` holds."""
 
     def at(log_distance: Floats) -> Transform:
         return law.transform(pole + side * law.atoms.max() * np.exp(log_distance))

@@ -16,7 +16,8 @@ from spikecli.core.spectral.null import SimulatedNull, tracy_widom_tail
 from spikecli.core.spectral.sample import Sample
 from spikecli.core.types import Floats
 
-LEVEL = 0.05
+LEVEL, FURTHER_LEVEL = 0.05, 0.002
+"""Of the test for a first spike, and for each further one: a real one should bring no false one."""
 _SIMULATED_SIDE = 50
 _MOST_LEADING = 100
 _CLEAR = 1e-5
@@ -25,18 +26,22 @@ _ROUNDING = 1e-12
 
 
 class Survey(NamedTuple):
-    """`p_values` belong to the leading values: those of the `count` spikes, and the next one.
+    """`p_values` belong to the leading values: those of the `spikes`, and the next one.
 
     `widening` is the factor by which the bulk's edge lies beyond the law's. `negative` counts the
     outliers below the bulk of a symmetric matrix. `misfit` says why the test does not apply.
     """
 
     variance: float
-    count: int
+    spikes: int
     p_values: list[float]
     widening: float = 1.0
     negative: int = 0
     misfit: str | None = None
+
+
+def level(index: int) -> float:
+    return FURTHER_LEVEL if index else LEVEL
 
 
 def survey(sample: Sample) -> tuple[Sample, Survey]:
@@ -45,7 +50,7 @@ def survey(sample: Sample) -> tuple[Sample, Survey]:
         found = _fit(sample)
     else:
         bulk = _fit(sample.corner)
-        while (found := _count(sample, bulk.widening)).count == sample.wanted - 1:
+        while (found := _count(sample, bulk.widening)).spikes == sample.wanted - 1:
             if bulk.misfit or sample.wanted > _MOST_LEADING:
                 break
             sample = replace(sample, wanted=4 * sample.wanted)
@@ -56,17 +61,17 @@ def survey(sample: Sample) -> tuple[Sample, Survey]:
 def _confirm(sample: Sample, found: Survey) -> Survey:
     """Put each spike that is marginal, or rests on a few entries, to the test of random signs."""
     p_values = list(found.p_values)
-    for index, own in enumerate(found.p_values[: found.count]):
+    for index, own in enumerate(found.p_values[: found.spikes]):
         localised = _is_localised(sample, index)
         if localised or (own > _CLEAR and not sample.is_large):
             p_values[index] = max(own, flip_p_value(sample, index))
-        if p_values[index] > LEVEL:
+        if p_values[index] > level(index):
             if localised and own < _CLEAR:
                 return found._replace(
                     misfit="a few rows, columns or entries are much noisier than the rest"
                 )
             variance = residual_variance(sample, index, found.negative)
-            return found._replace(variance=variance, count=index, p_values=p_values[: index + 1])
+            return found._replace(variance=variance, spikes=index, p_values=p_values[: index + 1])
     return found._replace(p_values=p_values)
 
 
@@ -86,7 +91,7 @@ def residual_variance(sample: Sample, top: int, bottom: int) -> float:
 def _fit(sample: Sample) -> Survey:
     found = _count(sample, 1.0)
     if (
-        found.variance * sample.freedom(found.count + found.negative)
+        found.variance * sample.freedom(found.spikes + found.negative)
         < 2 * _ROUNDING * sample.energies[1].sum()
     ):
         return found
@@ -95,18 +100,18 @@ def _fit(sample: Sample) -> Survey:
     law, bulk = _bulk(sample, found)
     shares = (np.arange(len(bulk))[::-1] + 0.5) / len(bulk)
     distance = np.abs(law.cdf(bulk) - shares).max()
-    if distance > max(0.03, 3.2 / len(bulk)) or found.count + found.negative > max(
+    if distance > max(0.03, 3.2 / len(bulk)) or found.spikes + found.negative > max(
         sample.side / 3, 1
     ):
-        reason = "the rows or columns may differ in variance or be correlated, or the signal may have a large rank"
+        reason = "the noise may be uneven or correlated, or the signal of large rank"
         return found._replace(misfit=reason)
     return found
 
 
 def _bulk(sample: Sample, found: Survey) -> tuple[NoiseLaw, Floats]:
-    law, root = noise_law(sample, found.count + found.negative)
+    law, root = noise_law(sample, found.spikes + found.negative)
     values = sample.decomposition.values
-    return law, values[found.count : len(values) - found.negative] / (root * found.variance**0.5)
+    return law, values[found.spikes : len(values) - found.negative] / (root * found.variance**0.5)
 
 
 def _widening(sample: Sample, found: Survey) -> float:
@@ -123,15 +128,16 @@ def _count(sample: Sample, widening: float) -> Survey:
     values = sample.decomposition.values
     limit = len(values) - 1 if sample.is_large else max(sample.side // 2, 1)
     low = sample.symmetric and not sample.is_large
-    count, negative, p_values = 0, 0, []
+    count = negative = 0
+    p_values: list[float] = []
     while True:
         removed, variance = count + negative, residual_variance(sample, count, negative)
         scale = widening * variance**0.5
         p_top = _p_value(sample, values[count] / scale, removed)
         p_bottom = _p_value(sample, -values[-1 - negative] / scale, removed) if low else 1
-        if removed >= limit or (p_top > LEVEL and p_bottom > LEVEL / 25):
+        if removed >= limit or (p_top > level(count) and p_bottom > FURTHER_LEVEL):
             return Survey(variance, count, [*p_values, p_top], widening, negative)
-        if p_bottom <= LEVEL / 25 and -values[-1 - negative] > values[count]:
+        if p_bottom <= FURTHER_LEVEL and -values[-1 - negative] > values[count]:
             negative += 1
         else:
             count, p_values = count + 1, [*p_values, p_top]

@@ -13,8 +13,8 @@ from spikecli.core.extensive.limit import Limit
 from spikecli.core.extensive.signals import Signal
 from spikecli.core.types import Floats, Schedule
 from spikecli.files.result import Array, Values
-from spikecli.methods import rie_model
 from spikecli.methods.base import Context, Point
+from spikecli.methods.extensive import model
 from spikecli.spec.extensive import RieOptions
 
 _CURVE_POINTS = 400
@@ -35,29 +35,29 @@ class _Seen:
 
 def simulate(points: Sequence[Point[RieOptions]], context: Context) -> list[Values]:
     first = points[0]
-    model = first.options
-    signal = rie_model.signal_of(model, context.prepared)
-    limit = signal.limit(model.delta or 0.0) if model.channel == "gaussian" else None
-    shared = rie_model.model_theory(model, signal, limit)
-    if limit is not None and (model.spectrum or first.trial is not None):
+    options = first.options
+    signal = model.signal_of(options, context.prepared)
+    limit = signal.limit(options.delta or 0.0) if options.channel == "gaussian" else None
+    shared = model.model_theory(options, signal, limit)
+    if limit is not None and (options.spectrum or first.trial is not None):
         shared |= _curves(limit)
     theories = [
         {"estimator": point.options.chosen_estimator, "mse": None, "theory_mse": None}
         | shared
-        | rie_model.estimator_theory(point.options, signal, limit)
+        | model.estimator_theory(point.options, signal, limit)
         for point in points
     ]
     if first.trial is None:
         return [_with_excess(values) for values in theories]
 
-    truth = signal.draw(model.m, first.rng("signal"))
-    y = rie_model.channel_of(model).observe(truth.matrix, signal.symmetric, first.rng("noise"))
-    drawn = signal.at_size(model.m)
-    seen = _Seen(drawn, y, drawn.limit(model.delta or 0) if limit and drawn != signal else limit)
-    if abs(np.log(getattr(seen.signal, "alpha", model.alpha) / model.alpha)) > 0.02:
-        n = rie_model.dimensions(model)[1]
+    truth = signal.draw(options.m, first.rng("signal"))
+    y = model.channel_of(options).observe(truth.matrix, signal.symmetric, first.rng("noise"))
+    drawn = signal.at_size(options.m)
+    seen = _Seen(drawn, y, drawn.limit(options.delta or 0) if limit and drawn != signal else limit)
+    if abs(np.log(getattr(seen.signal, "alpha", options.alpha) / options.alpha)) > 0.02:
+        n = model.dimensions(options)[1]
         shared_note = (
-            f"At m = {model.m} the rank rounds to {n}, so alpha is really {model.m / n:.3g}."
+            f"At m = {options.m} the rank rounds to {n}, so alpha is really {options.m / n:.3g}."
         )
         theories = [values | {"note": shared_note} for values in theories]
     oracle = seen.matrix.project(truth.matrix) if limit else None
@@ -66,13 +66,13 @@ def simulate(points: Sequence[Point[RieOptions]], context: Context) -> list[Valu
     for point, values in zip(points, theories, strict=True):
         if point.options.chosen_estimator == "oracle":
             assert oracle is not None
-            estimate, own = seen.matrix.rebuild(oracle), {}
+            estimate, own = seen.matrix.rebuild(oracle), Values()
         else:
             estimate, own = _estimate(point, seen, context)
         values |= own
         if own.get("status") != "diverged":
             values["mse"] = float(np.mean((estimate - truth.matrix) ** 2))
-            if model.factors and truth.factors:
+            if options.factors and truth.factors:
                 values |= _factors(point, estimate, truth.factors)
         if oracle is not None:
             values["spectrum"] = Array(("mode",), seen.matrix.values)
@@ -92,20 +92,20 @@ def _with_excess(values: Values) -> Values:
 
 def _estimate(point: Point[RieOptions], seen: _Seen, context: Context) -> tuple[Floats, Values]:
     options, signal = point.options, seen.signal
-    name, channel = options.chosen_estimator, rie_model.channel_of(options)
+    name, channel = options.chosen_estimator, model.channel_of(options)
     if name in ("ep", "bigamp"):
         schedule = Schedule(options.max_iter, options.tol, options.damping)
         if name == "ep":
             outcome = ep.with_prior(signal, channel, seen.y, schedule, context.on_step)
         else:
-            n = rie_model.dimensions(options)[1]
+            n = model.dimensions(options)[1]
             outcome = bigamp(
                 seen.y, n, channel.delta, schedule, point.rng("start"), context.on_step
             )
         return outcome.estimate, {"iterations": outcome.iterations, "status": outcome.status}
 
     values: Values = {}
-    if (order := rie_model.pgy_order(name)) and order <= 3:
+    if (order := model.pgy_order(name)) and order <= 3:
         estimate, values["free_entropy"] = pgy.denoise(signal, channel, seen.y, order)
         if options.channel != "gaussian":
             return estimate, values

@@ -17,7 +17,7 @@ from spikecli.core.priors.separable import SEPARABLE, Separable
 from spikecli.core.spectral.limits import pca_threshold
 from spikecli.errors import InputError, unknown
 from spikecli.methods.base import Inputs
-from spikecli.methods.covariance import read_covariance, spectrum_of
+from spikecli.methods.rank_one.covariance import read_covariance, spectrum_of
 from spikecli.spec.priors import Pieces, numbers
 from spikecli.spec.rank_one import ModelOptions
 from spikecli.spec.sweeps import spaced

@@ -12,9 +12,9 @@ from spikecli.core.priors.gaussian import Mixture
 from spikecli.core.priors.generative import Prior
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
-from spikecli.methods import learning, models, sizes
 from spikecli.methods.base import Inputs
-from spikecli.methods.covariance import read_covariance
+from spikecli.methods.rank_one import learning, models, sizes
+from spikecli.methods.rank_one.covariance import read_covariance
 from spikecli.spec.rank_one import EstimatorOptions, PriorEstimatorOptions
 
 
@@ -46,7 +46,7 @@ class Knowledge:
             return with_weights(prior, [dense(one) for one in weights])
         if options.prior == "covariance" and options.covariance:
             mixture = read_covariance(self.inputs[options.covariance]).prior
-            return mixture and Network(mixture, len(mixture.mean), prior)
+            return Network(mixture, len(mixture.mean), prior) if mixture else None
         return None
 
     def _weights(self, options: EstimatorOptions) -> list[Floats]:
@@ -95,7 +95,7 @@ def _check_weights(options: PriorEstimatorOptions, inputs: Inputs) -> None:
     matrices = [inputs[name] for name in options.weights or ()]
     if len(matrices) != (depth := options.prior.count("/") + 1):
         raise InputError(
-            f"the prior '{options.prior}' has {depth} layer(s), and weights names {len(matrices)} file(s)",
+            f"the prior '{options.prior}' has {depth} layer(s), for {len(matrices)} weight file(s)",
             "weights",
         )
     for below, above in pairwise(matrices):

@@ -4,8 +4,8 @@ import math
 
 from spikecli.core.ensembles.planted import layer_sizes
 from spikecli.errors import InputError
-from spikecli.methods import models
 from spikecli.methods.base import Inputs
+from spikecli.methods.rank_one import models
 from spikecli.spec.rank_one import EstimatorOptions
 
 
@@ -30,7 +30,7 @@ def given_length(options: EstimatorOptions, inputs: Inputs) -> int | None:
             elif length in first.values.shape:
                 hint = f"; the transpose of {first.name} would fit (--layout {first_key}:transpose)"
             raise InputError(
-                f"{matrix.name} is {matrix.size_text}, which makes a signal of length {length}, but "
+                f"{matrix.name} is {matrix.size_text}, for a signal of length {length}, but "
                 f"{first.name} is {first.size_text}, which needs {p}{hint}",
                 key,
             )

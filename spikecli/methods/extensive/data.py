@@ -85,8 +85,8 @@ def denoise(options: RieOptions, context: Context) -> Values:
         if delta is None:
             delta = _bulk_variance(parts, matrix.name)
             notes.append(
-                f"Estimated a noise variance of {delta:.4g}, assuming that the bulk of the spectrum "
-                "is noise. Any part of the signal that looks like noise is removed with it."
+                f"Estimated a noise variance of {delta:.4g}, assuming that the bulk of the "
+                "spectrum is noise. Any signal that looks like noise is removed with it."
             )
         estimate, values = _shrink(parts, delta / copies)
     return values | {

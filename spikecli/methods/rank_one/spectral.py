@@ -10,7 +10,7 @@ from spikecli.core.spectral import limits
 from spikecli.core.spectral.pencil import Pair
 from spikecli.core.types import Floats
 from spikecli.files.result import Array, Values
-from spikecli.methods.simulation import Instance, error, overlap2
+from spikecli.methods.rank_one.simulation import Instance, error, overlap2
 from spikecli.spec.rank_one import EstimatorOptions
 
 _CLEAR_STRENGTH = 40

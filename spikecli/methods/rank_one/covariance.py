@@ -42,7 +42,8 @@ def spectrum_of(eigenvalues: tuple[float, ...], key: str, rounding: float = 1e-1
     values = np.array(eigenvalues)
     if values.min() < -rounding * values.max():
         raise InputError(
-            f"the covariance is not positive semidefinite: it has the eigenvalue {values.min():.6g}",
+            f"the covariance is not positive semidefinite: it has the eigenvalue "
+            f"{values.min():.6g}",
             key,
         )
     if not values.any():

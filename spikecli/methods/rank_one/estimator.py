@@ -13,10 +13,10 @@ from spikecli.core.priors.learned import fit_gaussian
 from spikecli.core.types import Floats
 from spikecli.files.export import write_estimate
 from spikecli.files.result import Values
-from spikecli.methods import knowledge, learning, models, observed, simulation, sizes
 from spikecli.methods.base import Context, Cost, Inputs, Method, Point
-from spikecli.methods.knowledge import Knowledge
-from spikecli.methods.simulation import Instance
+from spikecli.methods.rank_one import knowledge, learning, models, observed, simulation, sizes
+from spikecli.methods.rank_one.knowledge import Knowledge
+from spikecli.methods.rank_one.simulation import Instance
 from spikecli.spec.rank_one import EstimatorOptions, PriorEstimatorOptions
 
 OptionsT = TypeVar("OptionsT", bound=EstimatorOptions)
@@ -117,7 +117,7 @@ class Estimator(Method[OptionsT]):
         if point.trial is None:
             return limits
 
-        instance = simulation.draw(point, known)  # type: ignore[arg-type]
+        instance = simulation.draw(point, known)
         truth, network = instance.truth[-1], instance.network
         levels = network.sizes if network and "alpha" not in options.unused() else [len(truth)]
         fixed, per_step = simulation.footprint(options, levels)

@@ -1,6 +1,6 @@
 """Drawing a rank-one instance, and scoring an estimate of it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,9 +8,9 @@ from spikecli.core.ensembles.planted import Network, Observation, Sampler, plant
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
-from spikecli.methods import models, sizes
 from spikecli.methods.base import Inputs, Point
-from spikecli.methods.knowledge import Knowledge
+from spikecli.methods.rank_one import models, sizes
+from spikecli.methods.rank_one.knowledge import Knowledge
 from spikecli.spec.rank_one import EstimatorOptions
 
 _DENSE_UP_TO = 1000
@@ -58,8 +58,8 @@ def footprint(options: EstimatorOptions, levels: list[int]) -> Footprint:
     return Footprint(vectors, size * per_step)
 
 
-def draw(point: Point[EstimatorOptions], knowledge: Knowledge) -> Instance:
-    """The network, the spike and the noise have a stream each, so that methods share an instance."""
+def draw(point: Point[Any], knowledge: Knowledge) -> Instance:
+    """The network, the spike and the noise have a stream each, which all methods share."""
     options = point.options
     network, prior = knowledge.network(options), knowledge.prior(options)
     p = network.size if network else options.p

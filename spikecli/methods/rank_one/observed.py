@@ -87,7 +87,7 @@ class Observed:
 def observe(options: EstimatorOptions, matrix: Matrix) -> Observed:
     sample, found = _surveyed(matrix, is_wigner(options, matrix), options.center)
     misfit = found.misfit
-    slack = _DELTA_SLACK + 8 / sample.freedom(found.count) ** 0.5
+    slack = _DELTA_SLACK + 8 / sample.freedom(found.spikes) ** 0.5
     if options.delta and not misfit and abs(np.log(options.delta / found.variance)) > slack:
         misfit = (
             f"it shows a noise variance of {found.variance:.4g}, not the given {options.delta:g}"
@@ -145,7 +145,7 @@ def _spectrum(seen: Observed) -> Values:
     values = scaled(sample)
     if sample.is_large:
         bulk = scaled(sample.corner)
-        values = np.append(values[: seen.survey.count], bulk[bulk <= values[seen.survey.count]])
+        values = np.append(values[: seen.survey.spikes], bulk[bulk <= values[seen.survey.spikes]])
     law = noise_law(sample)[0]
     grid = np.linspace(*law.support, 200)
     return {
@@ -182,9 +182,9 @@ def _notes(seen: Observed, found: int, p_value: float, rank: int, has_mean: bool
         )
         if found < rank:
             notes.append(f"The other {rank - found} of the {rank} asked for are returned as zero.")
-    if not seen.misfit and seen.survey.count > found:
+    if not seen.misfit and seen.survey.spikes > found:
         notes.append(
-            f"The data hold more: {seen.survey.count} spike(s) stand out from the noise when no "
+            f"The data hold more: {seen.survey.spikes} spike(s) stand out from the noise when no "
             "prior is assumed. pca returns them all."
         )
     if not seen.misfit and seen.survey.negative:

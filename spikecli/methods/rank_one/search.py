@@ -9,10 +9,10 @@ from spikecli.core.spectral import lamp
 from spikecli.core.spectral.detection import Detector
 from spikecli.core.spectral.factor import SecondMoment, second_moment
 from spikecli.core.spectral.pencil import Pair
-from spikecli.core.spectral.survey import LEVEL, residual_variance
+from spikecli.core.spectral.survey import level, residual_variance
 from spikecli.core.types import Floats
-from spikecli.methods.knowledge import Knowledge
-from spikecli.methods.observed import Observed
+from spikecli.methods.rank_one.knowledge import Knowledge
+from spikecli.methods.rank_one.observed import Observed
 from spikecli.spec.rank_one import EstimatorOptions
 
 
@@ -29,7 +29,9 @@ class Search(NamedTuple):
 
 def search(options: EstimatorOptions, knowledge: Knowledge, seen: Observed, rank: int) -> Search:
     sample, prior = seen.sample, knowledge.prior(options)
-    network = knowledge.network(options) or Network(prior.latent, sample.columns, prior)  # type: ignore[union-attr]
+    if (network := knowledge.network(options)) is None:
+        assert prior is not None
+        network = Network(prior.latent, sample.columns, prior)
     moment = second_moment(network)
     rank = min(rank, moment.factor.shape[1])
     pencil = lamp.make_pencil(
@@ -41,13 +43,13 @@ def search(options: EstimatorOptions, knowledge: Knowledge, seen: Observed, rank
     p_values = []
     for index in range(0 if seen.misfit else rank):
         if detector is None:  # the prior favours no direction, and the test is that of PCA
-            p_values.append(outliers.p_values[min(index, outliers.count)])
+            p_values.append(outliers.p_values[min(index, outliers.spikes)])
         else:
             # Under this null, all is noise but the earlier spikes and the negative outliers.
-            variance = residual_variance(sample, min(index, outliers.count), outliers.negative)
+            variance = residual_variance(sample, min(index, outliers.spikes), outliers.negative)
             rescale = (seen.delta / variance) ** 0.5 / outliers.widening
             p_values.append(detector.p_value(pencil, index, rescale, options.tol, options.max_iter))
-        if p_values[-1] > LEVEL:
+        if p_values[-1] > level(index):
             break
         pairs.append(lamp.self_tuned(pencil, index, options.tol, options.max_iter))
 

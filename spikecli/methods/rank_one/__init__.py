@@ -1,0 +1,1 @@
+"""What the rank-one commands share."""
