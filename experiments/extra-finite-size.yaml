@@ -4,4 +4,4 @@ prior: sign
 alpha: 2
 delta: 1
 p: 1e2:1e6:9:log
-trials: 4
+trials: 8

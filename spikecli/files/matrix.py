@@ -1,6 +1,6 @@
 """A matrix as it was read, with its labels and where it came from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -10,14 +10,14 @@ from spikecli.core.types import Floats
 from spikecli.errors import InputError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Matrix:
     """`values` is float64 with two dimensions: a vector is one row, and a missing entry is NaN.
 
     It may be the caller's own array, so nothing writes to it.
     """
 
-    values: Floats = field(compare=False)
+    values: Floats
     name: str
     digest: str
     path: Path | None = None

@@ -28,6 +28,8 @@ def blocks(result: Result) -> list[Block]:
         for own in list(split(rows, ["trial"]).values())[:_MOST_SPIKES]
     ]
 
+    spikes = spikes[: 1 if len(spikes[0]) > 2 else None]  # a tall gallery would dwarf the curves
+
     def draw(part: SubFigure) -> None:
         grids = np.split(part.subplots(height, width, squeeze=False), len(spikes))
         for grid, lines in zip(grids, spikes, strict=True):

@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 from spikecli.errors import InputError
 from spikecli.methods import method
 from spikecli.methods.base import Cost, Inputs, Point
-from spikecli.runner.limits import check_memory, check_size, check_storage
+from spikecli.runner.limits import check_memory, check_storage, count_points
 from spikecli.spec.schema import Options, traits
 from spikecli.spec.settings import Settings, is_file, locating
 from spikecli.spec.sweeps import is_wide, spaced
@@ -65,7 +65,7 @@ def _first(grid: Grid, name: str) -> Any:
 
 def _with_defaults(settings: Settings, inputs: Inputs) -> dict[str, list[Any]]:
     values = dict(settings.values)
-    check_size(len(settings.schemas), values)
+    count_points(len(settings.schemas), values)
     for name, schema in settings.schemas.items():
         corners = list(_cells(schema, _corners(values)))
         values = method(name).defaults(corners, inputs) | values
@@ -88,15 +88,23 @@ def _cells(schema: type[Options], values: Values) -> Iterator[Options]:
         yield base.model_copy(update={k: v for k, v in zip(swept, cell, strict=True) if k in own})
 
 
+def _check_corners(settings: Settings, values: Values, inputs: Inputs, memory: float) -> None:
+    """Most refusals show at the corners of the grid, long before all of it is laid out."""
+    count, stored = count_points(len(settings.schemas), values), 0.0
+    for name, schema in settings.schemas.items():
+        corners = list(_cells(schema, _corners(values)))
+        for options in corners:
+            method(name).check(options, inputs)
+            check_memory(method(name), options, inputs, memory)
+        stored += min(method(name).cost(options, inputs).stored for options in corners)
+    check_storage(stored * count / len(settings.schemas), memory)
+
+
 def _expand(
     settings: Settings, values: Values, inputs: Inputs, memory: float
 ) -> tuple[Grid, dict[str, str]]:
     """The grid, and the settings that have no effect at any of its points."""
-    check_size(len(settings.schemas), values)
-    for name, schema in settings.schemas.items():  # corners first: a refusal should be quick
-        for options in _cells(schema, _corners(values)):
-            method(name).check(options, inputs)
-            check_memory(method(name), options, inputs, memory)
+    _check_corners(settings, values, inputs, memory)
 
     trials = values.get("trials", [1])[0]
     points: list[Point[Any]] = []

@@ -12,7 +12,8 @@ from spikecli.spec.schema import Options
 from spikecli.spec.sweeps import MAX_POINTS
 
 
-def check_size(methods: int, values: Mapping[str, list[Any]]) -> None:
+def count_points(methods: int, values: Mapping[str, list[Any]]) -> int:
+    """The size of the grid, unless that is too large."""
     sizes = {"methods": methods, **{key: len(axis) for key, axis in values.items()}}
     sizes["trials"] = max(values.get("trials", [1])[0], 1)
     if (count := math.prod(sizes.values())) > MAX_POINTS:
@@ -20,6 +21,7 @@ def check_size(methods: int, values: Mapping[str, list[Any]]) -> None:
         raise InputError(
             f"the grid has {count:,} points ({parts}), and at most {MAX_POINTS:,} fit in one run"
         )
+    return count
 
 
 def check_memory(work: Method[Any], options: Options, inputs: Inputs, memory: float) -> None:

@@ -170,7 +170,8 @@ class _Sweep:
             labels = [result.labels[dim].tolist() if dim in result.labels else None for dim in dims]
             write_estimate(exports["estimate"], data, labels)
         for key in exports.keys() - {"estimate"}:
-            point = next(point for point in reversed(grid.points) if hasattr(point.options, key))
+            owners = (point for point in reversed(grid.points) if hasattr(point.options, key))
+            point = next(point for point in owners if key not in point.options.unused())
             method(point.method).export(point.options, self._prepare(point))
         written = {key: file_digest(path) for key, path in exports.items() if path.exists()}
         result.provenance["exports"].update(written)

@@ -135,51 +135,6 @@ class EstimatorOptions(ModelOptions):
     standardize: bool = setting(
         False, "Centre each example and spike, and scale it to ‖v‖² = p.", "Your data"
     )
-
-    @property
-    def learns(self) -> bool:
-        """Whether the prior comes from examples."""
-        return False
-
-    def unused(self) -> dict[str, str]:
-        unused = super().unused()
-        if self.learns:
-            unused |= dict.fromkeys((*_PRIOR_KEYS, "p"), "when the prior is learned from examples")
-        if self.data:
-            keys = ("beta", "prior_u", "alpha", "hidden", "p", "trials", "sampler", "spikes")
-            unused |= dict.fromkeys(keys, "on data, whose sizes come from the files")
-            if "model" not in self.model_fields_set:
-                unused["model"] = "when the matrix decides"
-        else:
-            unused["center"] = "without data"
-            if self.spikes:
-                unused["p"] = "with spikes, whose length is p"
-            else:
-                unused["shape"] = "without data or spikes"
-        if not (self.spikes or self.learns):
-            unused["standardize"] = "without examples or spikes"
-        return unused
-
-
-class PcaOptions(EstimatorOptions):
-    """Principal components: the leading eigenvectors, with no use of a prior."""
-
-    rank: Count | None = setting(
-        None, "Spikes to return from data.", "Your data", ge=1, shown_default="as many as found"
-    )
-
-    def unused(self) -> dict[str, str]:
-        unused = super().unused()
-        if self.data or self.spikes:
-            unused |= dict.fromkeys(_PRIOR_KEYS, "on pca, which uses no prior")
-        if self.data:
-            return unused | dict.fromkeys(("max_iter", "tol", "seed"), "on pca of data")
-        return unused | {"rank": "without data"}
-
-
-class PriorEstimatorOptions(EstimatorOptions):
-    """An algorithm that uses a prior, known or learned."""
-
     examples: str | None = setting(
         None, "Example signals, one per row, to learn the prior from.", "Your data", kind="file"
     )
@@ -195,24 +150,60 @@ class PriorEstimatorOptions(EstimatorOptions):
 
     @property
     def learns(self) -> bool:
+        """Whether the prior comes from examples."""
         return bool(self.examples or self.load_prior)
 
     def unused(self) -> dict[str, str]:
         unused = super().unused()
-        if not self.examples:
-            unused["save_prior"] = "without examples"
-            if not self.spikes:
-                unused["standardize"] = "without examples or spikes"
-        else:
-            unused["load_prior"] = "beside examples"
-        if self.learns or not self.is_generative:
+        if self.learns:
+            keys = (*_PRIOR_KEYS, "weights", "p")
+            unused |= dict.fromkeys(keys, "when the prior is learned from examples")
+        elif not self.is_generative:
             unused["weights"] = "unless the prior is a generative one"
         elif self.weights:
             unused |= dict.fromkeys(("alpha", "hidden", "p"), "with weights, which fix the sizes")
+        if self.examples:
+            unused["load_prior"] = "beside examples"
+        else:
+            unused["save_prior"] = "without examples"
+        if not (self.examples or self.spikes):
+            unused["standardize"] = "without examples or spikes"
+        if self.data:
+            sizes = ("beta", "prior_u", "alpha", "hidden", "p", "trials", "sampler", "spikes")
+            unused |= dict.fromkeys(sizes, "on data, whose sizes come from the files")
+            if "model" not in self.model_fields_set:
+                unused["model"] = "when the matrix decides"
+        elif self.spikes:
+            unused |= {"center": "without data", "p": "with spikes, whose length is p"}
+        else:
+            unused |= {"center": "without data", "shape": "without data or spikes"}
         return unused
 
 
-class LampOptions(PriorEstimatorOptions):
+class PcaOptions(EstimatorOptions):
+    """Principal components: the leading eigenvectors, with no use of a prior."""
+
+    rank: Count | None = setting(
+        None, "Spikes to return from data.", "Your data", ge=1, shown_default="as many as found"
+    )
+
+    @property
+    def learns(self) -> bool:
+        """Only so as to draw a spike."""
+        return super().learns and not (self.data or self.spikes)
+
+    def unused(self) -> dict[str, str]:
+        unused = super().unused()
+        if self.data or self.spikes:
+            keys = (*_PRIOR_KEYS, "examples", "load_prior", "save_prior", "weights")
+            unused |= dict.fromkeys(keys, "on pca, which uses no prior")
+        if self.data:
+            idle = ("max_iter", "tol", "seed", "standardize")
+            return unused | dict.fromkeys(idle, "on pca of data")
+        return unused | {"rank": "without data"}
+
+
+class LampOptions(EstimatorOptions):
     """Linearised AMP: a spectral method that uses the prior's second moment."""
 
     rank: Count = setting(1, "Spikes to return from data.", "Your data", ge=1)
@@ -226,7 +217,7 @@ class LampOptions(PriorEstimatorOptions):
         )
 
 
-class AmpOptions(PriorEstimatorOptions):
+class AmpOptions(EstimatorOptions):
     """Approximate message passing: the best known estimator for a given prior."""
 
     init: Annotated[str, *one_of("init", "uninformed", "informed")] = setting(

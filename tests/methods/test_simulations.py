@@ -161,7 +161,7 @@ def test_the_sampled_spectrum_follows_the_limiting_density(settings):
 
 def test_methods_share_an_instance_given_by_its_weights(rng):
     weights = rng.standard_normal((400, 100))
-    result = spikecli.run(["lamp", "amp"], weights=weights, delta=1, trials=4)
+    result = spikecli.run(["lamp", "amp", "pca"], weights=weights, delta=1, trials=4)
     assert np.corrcoef(result["overlap2"])[0, 1] > 0.99  # as p grows, the two are one estimator
     assert result["delta_c"] == pytest.approx(5)
 

@@ -17,7 +17,7 @@ from spikecli.methods.base import Context, Cost, Inputs, Method, Point
 from spikecli.methods.rank_one import knowledge, learning, models, observed, simulation, sizes
 from spikecli.methods.rank_one.knowledge import Knowledge
 from spikecli.methods.rank_one.simulation import Instance
-from spikecli.spec.rank_one import EstimatorOptions, PriorEstimatorOptions
+from spikecli.spec.rank_one import EstimatorOptions
 
 OptionsT = TypeVar("OptionsT", bound=EstimatorOptions)
 _TYPICAL_STEPS = 100
@@ -51,7 +51,7 @@ class Estimator(Method[OptionsT]):
         first = corners[0]
         if first.data or first.delta:
             return {}
-        if name := first.spikes or getattr(first, "examples", None):
+        if name := first.spikes or first.examples:
             rho = 1 if first.standardize else np.nanmean(inputs[name].values[:1000] ** 2)
             unit = models.round_to_two(rho**2 if first.model == "wigner" else rho) or 1.0
             return {"delta": [float(f"{unit * delta:.3g}") for delta in _SIGNAL_DELTAS]}
@@ -63,7 +63,7 @@ class Estimator(Method[OptionsT]):
         models.check_model(options, inputs)
         if options.data:
             observed.check_data(options, inputs[options.data])
-        if isinstance(options, PriorEstimatorOptions):
+        if options.learns or "prior" not in options.unused():
             knowledge.check_prior_files(options, inputs)
         if not options.data:
             simulation.check_simulation(options, inputs)

@@ -15,7 +15,7 @@ from spikecli.errors import InputError
 from spikecli.methods.base import Inputs
 from spikecli.methods.rank_one import learning, models, sizes
 from spikecli.methods.rank_one.covariance import read_covariance
-from spikecli.spec.rank_one import EstimatorOptions, PriorEstimatorOptions
+from spikecli.spec.rank_one import EstimatorOptions
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Knowledge:
         return None
 
     def _weights(self, options: EstimatorOptions) -> list[Floats]:
-        names = None if "weights" in options.unused() else getattr(options, "weights", None)
+        names = None if "weights" in options.unused() else options.weights
         return [self.inputs[name].values for name in names or ()]
 
 
@@ -58,18 +58,18 @@ def prepare(
     options: EstimatorOptions, inputs: Inputs, fit: Callable[[Floats], Mixture]
 ) -> Knowledge:
     learned = spikes = None
-    if isinstance(options, PriorEstimatorOptions) and options.learns:
+    if options.learns:
         learned = learning.learned_prior(options, inputs, fit)
     if options.spikes and not options.data:
         spikes = learning.signals(inputs[options.spikes], options.standardize, options.trials)
-    bulky = {getattr(options, key, None) for key in ("examples", "load_prior", "spikes")}
+    bulky = {options.examples, options.load_prior, options.spikes}
     rest = {
         k: v for k, v in inputs.items() if k not in bulky or k in (options.data, options.covariance)
     }
     return Knowledge(rest, learned, spikes, sizes.image_shape(options, inputs))
 
 
-def check_prior_files(options: PriorEstimatorOptions, inputs: Inputs) -> None:
+def check_prior_files(options: EstimatorOptions, inputs: Inputs) -> None:
     if options.save_prior and not options.save_prior.lower().endswith(".npy"):
         raise InputError("save_prior must end in .npy", "save_prior")
     if options.examples:
@@ -91,7 +91,7 @@ def check_prior_files(options: PriorEstimatorOptions, inputs: Inputs) -> None:
             )
 
 
-def _check_weights(options: PriorEstimatorOptions, inputs: Inputs) -> None:
+def _check_weights(options: EstimatorOptions, inputs: Inputs) -> None:
     matrices = [inputs[name] for name in options.weights or ()]
     if len(matrices) != (depth := options.prior.count("/") + 1):
         raise InputError(

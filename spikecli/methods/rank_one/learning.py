@@ -14,7 +14,7 @@ from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.files.matrix import Matrix
 from spikecli.methods.base import Inputs
-from spikecli.spec.rank_one import PriorEstimatorOptions
+from spikecli.spec.rank_one import EstimatorOptions
 
 _LEAST_EXAMPLES = 3
 
@@ -40,7 +40,7 @@ def check_examples(matrix: Matrix) -> None:
 
 
 def learned_prior(
-    options: PriorEstimatorOptions, inputs: Inputs, fit: Callable[[Floats], Mixture]
+    options: EstimatorOptions, inputs: Inputs, fit: Callable[[Floats], Mixture]
 ) -> Mixture:
     if not options.examples:
         return from_table(inputs[options.load_prior or ""])

@@ -13,7 +13,7 @@ def given_length(options: EstimatorOptions, inputs: Inputs) -> int | None:
     """The length that the input files fix, if any does."""
     unused, claims = options.unused(), []
     for key in ("data", "spikes", "examples", "load_prior", "weights", "covariance"):
-        if key not in unused and (name := getattr(options, key, None)):
+        if key not in unused and (name := getattr(options, key)):
             matrix = inputs[name[-1] if key == "weights" else name]
             rows, columns = matrix.values.shape
             if key != "covariance" or min(rows, columns) > 1:
