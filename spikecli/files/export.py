@@ -20,11 +20,10 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 
-def write_estimate(path: Path, values: Floats, labels: Labels = ()) -> None:
-    """Write `values`, with `labels` for each of its dimensions where there are some."""
+def write_estimate(path: Path, suffix: str, values: Floats, labels: Labels = ()) -> None:
+    """Write `values` in the format `suffix`, with `labels` for each dimension that has some."""
     labels = labels or [None] * values.ndim
-    suffix = path.suffix.lower()
-    with replacing(path) as draft, draft.open("wb") as stream:
+    with path.open("wb") as stream:
         if suffix == ".npy":
             np.save(stream, values)
         elif suffix == ".mat":

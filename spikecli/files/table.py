@@ -12,14 +12,12 @@ from spikecli.files.cells import (
     Row,
     is_number,
     is_word,
-    parse_or_nan,
     parse_row,
     uses_decimal_comma,
 )
+from spikecli.files.edges import settle_edges
 from spikecli.files.layout import Layout
 
-_LONG_RUN = 8
-"""So many numbers are not in order by chance."""
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
@@ -31,13 +29,14 @@ class Table(NamedTuple):
 
 
 def read_table(rows: Sequence[Row], layout: Layout, semicolons: bool = False) -> Table:
-    rows = [row for row in rows if any(row.cells) and not _is_comment(row)]
+    filled = [row for row in rows if any(row.cells)]
+    rows = [row for row in filled if not _is_comment(row)]
+    notes = [f"skipped {len(filled) - len(rows)} comment line(s)"] * (len(rows) < len(filled))
     start = next((index for index, row in enumerate(rows) if _holds_data(row)), None)
     if start is None:
         raise InputError("holds no numbers")
     above, body = rows[:start], rows[start:]
     words = _leading_words(body)
-    notes = []
     while (
         not words
         and sum(map(bool, body[-1].cells)) == 1 < len(body[0].cells)
@@ -46,8 +45,13 @@ def read_table(rows: Sequence[Row], layout: Layout, semicolons: bool = False) ->
         notes.append(f"skipped the text on line {body.pop().line}")
     width = Counter(len(row.cells) for row in body[::-1]).most_common(1)[0][0]
     header, skipped = _find_header(above, width)
-    if header is None and len(body[0].cells) == width - 1 and (words or layout.header):
-        header = body.pop(0)
+    if header is None and len(body[0].cells) == width - 1:
+        if layout.header or (words and is_number(body[0].cells[0])):
+            header = body.pop(0)
+    elif header and len(header.cells) < len(body[0].cells) and body[0].cells[-1]:
+        # One cell short is R's header, unless the first column cannot be R's row names.
+        if not (words or layout.labels or all(row.cells[0].isdigit() for row in body)):
+            header, skipped = None, above
     header, body, short = _rectangular(header, body, width)
     notes += [f"skipped the text on line {row.line}" for row in skipped]
 
@@ -58,7 +62,7 @@ def read_table(rows: Sequence[Row], layout: Layout, semicolons: bool = False) ->
     comma = uses_decimal_comma((Row(r.line, r.cells[words:]) for r in body), layout, semicolons)
     if header and layout.header is False:
         parse_row(header, words, comma)
-    header, body, labelled = _numeric_edges(header, body, words, comma, layout)
+    header, body, labelled = settle_edges(header, body, words, comma, layout)
     if not body or labelled >= len(body[0].cells):
         raise InputError("holds no numbers besides its header and labels")
     for column, cell in enumerate(body[0].cells[labelled:], labelled):
@@ -86,8 +90,9 @@ def read_table(rows: Sequence[Row], layout: Layout, semicolons: bool = False) ->
 
 def _is_comment(row: Row) -> bool:
     first = row.cells[0]
-    bare = first in ("#", "%") or first.startswith(("# ", "% "))
-    return bare or (first.startswith("#") and not _holds_data(row))
+    return (
+        first == "#" or first.startswith("# ") or (first.startswith("#") and not _holds_data(row))
+    )
 
 
 def _holds_data(row: Row) -> bool:
@@ -163,69 +168,6 @@ def _rectangular(
         body = [Row(row.line, [row.cells[c] for c in kept]) for row in body]
     header = header and Row(header.line, [names[c] for c in kept])
     return header, body, bool(header and not header.cells[0] and len(kept) > 1)
-
-
-def _numeric_edges(
-    header: Row | None, body: list[Row], words: int, comma: bool, layout: Layout
-) -> tuple[Row | None, list[Row], int]:
-    """Settle whether a first row or column of numbers is data, or names for the rest."""
-    if header is None and layout.header:
-        header, body = body[0], body[1:]
-    if len(body) < 2 or len(body[0].cells) < 2:
-        return header, body, words
-    first = body[0]
-    top = parse_or_nan(first.cells, comma)
-    left = parse_or_nan([row.cells[0] for row in body], comma)
-    inner = np.array([parse_or_nan(row.cells[max(words, 1) :][:60], comma) for row in body[1:60]])
-    if (
-        first.cells[0]
-        and np.array_equal(top, left)
-        and np.array_equal(inner[:, :59], inner[:, :59].T)
-    ):
-        return header, body, words  # a symmetric matrix, such as one of distances
-
-    bare_corner = header is None and layout.header is None and not is_number(first.cells[0])
-    if header is None and layout.header is None:
-        names = _are_names(top[max(words, bare_corner) :], inner)
-        if bare_corner and not first.cells[0]:
-            alone = not np.isnan(inner).any() and not np.isnan([*top[1:], *left[1:]]).any()
-            certain = words or (names is not False and _are_names(left[1:], inner.T) is not False)
-            names = True if certain else None if alone and names is False else names
-        if names is None:
-            raise InputError(
-                f"line {first.line} ({', '.join(first.cells[:4])}, ...) may be a header or data; "
-                f"add {layout.flag('header')} or {layout.flag('no-header')}"
-            )
-        if names:
-            header, body, left = first, body[1:], left[1:]
-    if words or layout.labels is not None:
-        return header, body, words
-    names = True if header and not header.cells[0] else _are_names(left, inner.T)
-    if names is None:
-        raise InputError(
-            f"the first column ({', '.join(row.cells[0] for row in body[:4])}, ...) may be row "
-            f"labels or data; add {layout.flag('labels')} or {layout.flag('no-labels')}"
-        )
-    return header, body, int(names)
-
-
-def _are_names(edge: Floats, others: Floats) -> bool | None:
-    """Whether `edge` names the lines `others`: surely, surely not, or None if it may."""
-    if len(edge) < 2 or np.isnan(edge).any():
-        return False
-    known = others[~np.isnan(others)]
-    fractions, steps = bool((known % 1).any()), np.diff(edge)
-    long = len(edge) >= _LONG_RUN
-    if edge[0] in (0, 1) and (steps == 1).all():
-        return True if long or fractions else None if len(edge) > 2 else False
-    odd_ones_out = fractions and (known % 1 != 0).mean() > 0.7 and not (edge % 1).any()
-    if odd_ones_out and len(set(edge)) == len(edge) > 2:
-        return None
-    ordered = (steps > 0).all() or (
-        steps[0] != 0 and np.allclose(steps, steps[0], rtol=0.02, atol=0)
-    )
-    like_the_rest = others.shape[1] > 2 and (np.diff(others) * steps[0] > 0).all()
-    return None if long and ordered and not like_the_rest else False
 
 
 def _check_lines(table: Table, body: Sequence[Row], labelled: int) -> None:

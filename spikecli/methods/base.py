@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from spikecli.core.types import Floats
 from spikecli.files.matrix import Matrix
 from spikecli.files.result import Values
 from spikecli.spec.schema import Options
@@ -97,8 +98,9 @@ class Method(Generic[OptionsT]):
         """
         raise NotImplementedError
 
-    def export(self, options: OptionsT, prepared: Any) -> None:
-        """Write the files that the method's `output` settings name."""
+    def export(self, prepared: Any) -> Floats:
+        """The array to write, if the method has an `output` setting."""
+        raise NotImplementedError
 
 
 def records(count: int, **columns: Any) -> list[Values]:

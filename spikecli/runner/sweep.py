@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,11 @@ import h5py
 import numpy as np
 import scipy
 
+from spikecli.core.types import Floats
 from spikecli.errors import InputError
-from spikecli.files.atomic import file_digest
+from spikecli.files.atomic import file_digest, replacing
 from spikecli.files.checkpoints import Checkpoints
-from spikecli.files.export import write_estimate
+from spikecli.files.export import Labels, write_estimate
 from spikecli.files.hdf5 import read_result, write_result
 from spikecli.files.machine import usable_memory
 from spikecli.files.result import Result, Values, gather
@@ -60,12 +61,19 @@ def run_sweep(
             theory=sweep.assemble(theory) if theory else None,
             path=files.result,
         )
-        sweep.export(grid, result, files.exports)
-        if files.result and saved:
-            write_result(files.result, result)
+        # An export takes its place only after the result that vouches for it.
+        with ExitStack() as drafts:
+            for key, path in files.exports.items():
+                if content := sweep.export(grid, result, key):
+                    draft = drafts.enter_context(replacing(path))
+                    write_estimate(draft, path.suffix.lower(), *content)
+                    result.provenance["exports"][key] = file_digest(draft)
+            if files.result:
+                write_result(files.result, result)
+        if saved:
             saved.clear()
-            if draw:
-                draw(result, files.figures)
+        if draw:
+            draw(result, files.figures)
     observer.wrote(files.paths)
     return result
 
@@ -164,14 +172,13 @@ class _Sweep:
         }
         return Result(grid.spec, axes, variables, labels, provenance)
 
-    def export(self, grid: Grid, result: Result, exports: dict[str, Path]) -> None:
-        if "estimate" in exports and "estimate" in result:
-            dims, data, _ = result.variables["estimate"]
-            labels = [result.labels[dim].tolist() if dim in result.labels else None for dim in dims]
-            write_estimate(exports["estimate"], data, labels)
-        for key in exports.keys() - {"estimate"}:
+    def export(self, grid: Grid, result: Result, key: str) -> tuple[Floats, Labels] | None:
+        """What the output setting `key` is to hold."""
+        if key != "estimate":
             owners = (point for point in reversed(grid.points) if hasattr(point.options, key))
             point = next(point for point in owners if key not in point.options.unused())
-            method(point.method).export(point.options, self._prepare(point))
-        written = {key: file_digest(path) for key, path in exports.items() if path.exists()}
-        result.provenance["exports"].update(written)
+            return method(point.method).export(self._prepare(point)), ()
+        if key not in result:  # every point failed
+            return None
+        dims, data, _ = result.variables[key]
+        return data, [result.labels[dim].tolist() if dim in result.labels else None for dim in dims]

@@ -60,6 +60,8 @@ TEXTS = {
     "empty rows": "\n,,,\n" + CLEAN.replace("\n", "\n\n") + ",,,\n",
     "title": "Run 7, May 2024\n\na,b,c,d\n" + CLEAN,
     "padded title": "Results,,,\n,,,\n" + CLEAN + "Source: lab\n",
+    "title of three words": "Run seven results\n" + CLEAN.replace(",", " "),
+    "per cent": labelled("% fat", "#2", "z"),
     "units": "a,b,c,d\nmm,mm,kg,s\n" + CLEAN,
     "comments": "# a b c d\n" + CLEAN,
     "labels": "name,a,b,c,d\n" + labelled("x 1", '"y, 2"', "z"),
@@ -135,6 +137,7 @@ def test_an_ambiguous_table_names_the_flag_that_settles_it(content, word, shape)
     [
         (CLEAN.replace("-6.5,", ""), "row 2 has 3 cells"),
         (CLEAN.replace("1.5,", "", 1), "row 1 has 3 cells"),
+        (labelled("x", "y", "z").replace("1.5,", "", 1), "row 1 has 4 cells"),
         (CLEAN[:-14], "row 3 has 3 cells"),
         (CLEAN.replace("-6.5", "oops"), "row 2, column 3: 'oops' is not a number"),
         (CLEAN.replace("-2.25", "oops"), "row 1, column 2: 'oops' is not a number"),

@@ -137,6 +137,14 @@ def test_a_full_disk_harms_nothing_and_the_run_resumes(computed, monkeypatch):
     assert os.listdir() == ["r.h5"]
 
 
+def test_an_estimate_does_not_outlive_a_result_that_could_not_be_written(monkeypatch, rng):
+    settings = {"data": rng.standard_normal((5, 6)), "out": "r.h5", "estimate": "e.csv"}
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(sweep, "write_result", lambda path, result: 1 / 0)
+        spikecli.run("pca", **settings)
+    assert spikecli.run("pca", **settings)["estimate"].tolist() == np.loadtxt("e.csv").tolist()
+
+
 def test_a_failed_point_keeps_its_reason_and_is_tried_again(monkeypatch):
     original = method("se").run
 

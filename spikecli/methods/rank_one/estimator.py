@@ -1,7 +1,6 @@
 """What pca, lamp and amp share: each runs on a simulated instance, or on the user's matrix."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,7 +10,6 @@ from spikecli.core.priors.gaussian import Mixture
 from spikecli.core.priors.generative import Prior
 from spikecli.core.priors.learned import fit_gaussian
 from spikecli.core.types import Floats
-from spikecli.files.export import write_estimate
 from spikecli.files.result import Values
 from spikecli.methods.base import Context, Cost, Inputs, Method, Point
 from spikecli.methods.rank_one import knowledge, learning, models, observed, simulation, sizes
@@ -98,9 +96,9 @@ class Estimator(Method[OptionsT]):
     def prepare(self, options: OptionsT, inputs: Inputs) -> Knowledge:
         return knowledge.prepare(options, inputs, self.fit)
 
-    def export(self, options: Any, prepared: Knowledge) -> None:
+    def export(self, prepared: Knowledge) -> Floats:
         assert prepared.learned is not None
-        write_estimate(Path(options.save_prior), learning.to_table(prepared.learned))
+        return learning.to_table(prepared.learned)
 
     def run(self, points: Sequence[Point[OptionsT]], context: Context) -> list[Values]:
         return [self._run_point(point, context) for point in points]
