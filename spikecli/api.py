@@ -10,6 +10,7 @@ from spikecli.files.result import Result
 from spikecli.methods import SCHEMAS
 from spikecli.runner.observer import Observer
 from spikecli.spec.document import Given, key_name, read_spec
+from spikecli.spec.rank_one import ModelOptions
 from spikecli.spec.schema import canonical
 from spikecli.spec.settings import merged_fields, validate
 from spikecli.spec.sweeps import items
@@ -62,6 +63,8 @@ def execute(
     if not chosen:
         raise InputError(f"{spec or 'the run'} names no method; add one, such as 'method: amp'")
     schemas = {name: SCHEMAS[name] for name in chosen}
+    if len({issubclass(schema, ModelOptions) for schema in schemas.values()}) > 1:
+        raise InputError(f"{', '.join(chosen)} do not share a model; run them one at a time")
     # A spec may serve more methods than are run now, and their settings are not errors.
     spare = set(merged_fields([SCHEMAS[name] for name in named]))
     spare -= set(merged_fields(schemas.values()))

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -17,6 +18,16 @@ from spikecli.files.result import Result
 
 _MOST_ROWS = 60
 _MOST_REMARKS = 8
+_DETAILS = (
+    "theory_mse_",
+    "theory_ei",
+    "theory_ex",
+    "excess",
+    "hciz",
+    "rank_one",
+    "spherical",
+    "image",
+)
 _REMARKS = ("note", "reason")
 
 
@@ -36,6 +47,8 @@ def print_table(result: Result) -> None:
     if result.spec.get("init") == "informed":
         values.insert(0, "init")
     values = [name for name in values if any(row[name] is not None for row in rows)]
+    if axes:  # a line has no room for these; --json has them
+        values = [name for name in values if not name.startswith(_DETAILS)]
     starts: Sequence[int] = range(0, len(rows), trials)
     hidden = max(len(starts) - _MOST_ROWS, 0)
     if hidden:
@@ -69,13 +82,17 @@ def print_table(result: Result) -> None:
 
 def print_remarks(result: Result) -> None:
     """Each distinct note and reason once."""
-    for name in _REMARKS:
-        texts = Counter(filter(None, result[name].flat)) if name in result else Counter()
-        lines = Counter[str]()
-        for text, count in texts.items():
-            lines.update(dict.fromkeys(text.splitlines(), count))
-        for line, count in list(lines.items())[:_MOST_REMARKS]:
-            say(line + (f" ({count} of {math.prod(result.shape)} points)" if result.axes else ""))
+    for name in (name for name in _REMARKS if name in result):
+        lines: dict[str, list[tuple[int, ...]]] = {}
+        for index, text in np.ndenumerate(result[name]):
+            for line in text.splitlines():
+                lines.setdefault(line, []).append(index)
+        for line, places in list(lines.items())[:_MOST_REMARKS]:
+            first = ", ".join(
+                f"{k} = {result[k][i]}" for k, i in zip(result.axes, places[0], strict=True)
+            )
+            others = f" and {len(places) - 1} more" * (len(places) > 1)
+            say(line if len(places) == result[name].size else f"{line} (at {first}{others})")
         if len(lines) > _MOST_REMARKS:
             say(f"{len(lines) - _MOST_REMARKS} more stand under '{name}' in the result.")
 

@@ -35,7 +35,7 @@ def plot(
 ) -> None:
     """Draw stored results again, without computing."""
     from spikecli.plots.figure import save_figure
-    from spikecli.runner.outputs import check_figures, check_targets
+    from spikecli.runner.outputs import check_figures, check_targets, figure_paths
 
     loaded = [load(path) for path in results]
     asked = {"x": x, "y": y, "panels": panels, "xscale": xscale, "yscale": yscale, "title": title}
@@ -46,7 +46,7 @@ def plot(
     loaded[0] = replace(loaded[0], spec=loaded[0].spec | {"figure": run.figure.model_dump()})
     if out is None:
         out = results[0].with_stem(results[0].stem + ("-overlay" if len(results) > 1 else ""))
-    paths = [out.with_suffix(f".{suffix}") for suffix in run.formats]
+    paths = figure_paths(out, run.formats)
     check_targets(paths, results)
     if not force:
         check_figures(paths)

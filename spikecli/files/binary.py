@@ -27,10 +27,10 @@ def check_fits(shape: Sequence[int]) -> None:
 
 
 def choose(names: Collection[str], wanted: str | None, kind: str = "array") -> str:
-    if wanted is not None and wanted not in names:
-        raise InputError(f"{unknown(kind, wanted, names)} It holds: {', '.join(names)}")
     if not names:
-        raise InputError(f"holds no {kind} of numbers")
+        raise InputError(f"holds no {kind} of numbers; one inside a struct or a cell is not read")
+    if wanted is not None and wanted not in names:
+        raise InputError(unknown(kind, wanted, names))
     if wanted is None and len(names) > 1:
         first = next(iter(names))
         raise InputError(f"holds several {kind}s: {', '.join(names)}. Pick one, as in FILE:{first}")
@@ -108,7 +108,21 @@ def read_hdf5(stream: IO[bytes], wanted: str | None, matlab: bool) -> Any:
             shape = int(item.attrs["MATLAB_sparse"]), len(item["jc"]) - 1
             return csc_array(tuple(item[part][()] for part in ("data", "ir", "jc")), shape)
         check_fits(item.shape)
-        return item[()].T if matlab else item[()]
+        return item[()].T if matlab else _unpacked(item[()], item.attrs)
+
+
+def _unpacked(stored: Any, attributes: Any) -> Any:
+    """netCDF's conventions: a value that marks a gap, and a scale and offset for the others."""
+    gaps = [
+        np.ravel(attributes[key]) for key in ("_FillValue", "missing_value") if key in attributes
+    ]
+    values = np.ma.masked_array(stored, np.isin(stored, np.concatenate(gaps))) if gaps else stored
+    if "scale_factor" in attributes or "add_offset" in attributes:
+        scale = np.asarray(attributes.get("scale_factor", 1), float).item()
+        return (
+            values.astype(float) * scale + np.asarray(attributes.get("add_offset", 0), float).item()
+        )
+    return values
 
 
 def read_idx(stream: IO[bytes]) -> Any:

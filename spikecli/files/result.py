@@ -121,7 +121,7 @@ def gather(axes: Mapping[str, Floats], points: Sequence[Values]) -> dict[str, Va
     variables = {}
     for name, column in columns.items():
         if arrays[name]:
-            dims = arrays[name][0].dims
+            dims = max((array.dims for array in arrays[name]), key=len)
             data, kind = _stack(column, tuple(lengths[dim] for dim in dims)), "float"
         else:
             dims, (data, kind) = (), _column(column)
@@ -135,7 +135,8 @@ def _stack(column: Sequence[Any], shape: tuple[int, ...]) -> Floats:
     stacked = np.full((len(column), *shape), np.nan)
     for slot, array in zip(stacked, column, strict=True):
         if array is not None:
-            slot[tuple(map(slice, array.data.shape))] = array.data
+            data = np.array(array.data, ndmin=slot.ndim, copy=None)  # one vector among stacks
+            slot[tuple(map(slice, data.shape))] = data
     return stacked
 
 

@@ -1,5 +1,6 @@
 """Finding the block of numbers in a table, and the title, header and labels around it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from spikecli.files.cells import (
 from spikecli.files.edges import settle_edges
 from spikecli.files.layout import Layout
 
+_SHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
@@ -30,7 +32,7 @@ class Table(NamedTuple):
 
 def read_table(rows: Sequence[Row], layout: Layout, semicolons: bool = False) -> Table:
     filled = [row for row in rows if any(row.cells)]
-    rows = [row for row in filled if not _is_comment(row)]
+    rows = _without_comments(filled)
     notes = [f"skipped {len(filled) - len(rows)} comment line(s)"] * (len(rows) < len(filled))
     start = next((index for index, row in enumerate(rows) if _holds_data(row)), None)
     if start is None:
@@ -45,23 +47,21 @@ def read_table(rows: Sequence[Row], layout: Layout, semicolons: bool = False) ->
         notes.append(f"skipped the text on line {body.pop().line}")
     width = Counter(len(row.cells) for row in body[::-1]).most_common(1)[0][0]
     header, skipped = _find_header(above, width)
-    if header is None and len(body[0].cells) == width - 1:
-        if layout.header or (words and is_number(body[0].cells[0])):
-            header = body.pop(0)
-    elif header and len(header.cells) < len(body[0].cells) and body[0].cells[-1]:
-        # One cell short is R's header, unless the first column cannot be R's row names.
-        if not (words or layout.labels or all(row.cells[0].isdigit() for row in body)):
-            header, skipped = None, above
-    header, body, short = _rectangular(header, body, width)
+    # A line that is one cell short is R's header, if the first column can be R's row names.
+    named = words or layout.labels or all(row.cells[0].isdigit() for row in body)
+    numeric = layout.header or (words and is_number(body[0].cells[0]))
+    if header is None and len(body[0].cells) == width - 1 and numeric:
+        header = body.pop(0)
+    elif header and len(header.cells) < len(body[0].cells) and body[0].cells[-1] and not named:
+        header, skipped = None, above
+    header, body = _rectangular(header, body, width)
     notes += [f"skipped the text on line {row.line}" for row in skipped]
 
     if empty := width - len(body[0].cells):
         notes.append(f"left out {empty} empty column(s)")
     words = _leading_words(body)
-    words = max(words, short) if layout.labels is None else max(words, 1) * layout.labels
     comma = uses_decimal_comma((Row(r.line, r.cells[words:]) for r in body), layout, semicolons)
-    if header and layout.header is False:
-        parse_row(header, words, comma)
+    start = body[0].line
     header, body, labelled = settle_edges(header, body, words, comma, layout)
     if not body or labelled >= len(body[0].cells):
         raise InputError("holds no numbers besides its header and labels")
@@ -74,6 +74,8 @@ def read_table(rows: Sequence[Row], layout: Layout, semicolons: bool = False) ->
     values = np.array([parse_row(row, labelled, comma) for row in body])
     if header:
         notes.append(f"took line {header.line} as the header")
+        if header.line < start < body[0].line:
+            notes.append(f"took line {start} as a second header")
     if labelled:
         notes.append(
             f"took the first {'column' if labelled == 1 else f'{labelled} columns'} as row labels"
@@ -88,11 +90,17 @@ def read_table(rows: Sequence[Row], layout: Layout, semicolons: bool = False) ->
     return table
 
 
-def _is_comment(row: Row) -> bool:
-    first = row.cells[0]
-    return (
-        first == "#" or first.startswith("# ") or (first.startswith("#") and not _holds_data(row))
+def _without_comments(rows: list[Row]) -> list[Row]:
+    """A row of numbers in a labelled table is no comment: its label may be "# of visits"."""
+    marked = [row for row in rows if row.cells[0].startswith("#")]
+    labelled = (
+        marked and 2 * sum(is_word(row.cells[0]) for row in rows[len(rows) // 2 :]) > len(rows) / 2
     )
+    errors = {row.line for row in marked if _SHEET_ERROR.fullmatch(row.cells[0])}
+    comments = {
+        row.line for row in marked if not (labelled and _holds_data(row)) or row.cells[0] == "#"
+    } - errors
+    return [row for row in rows if row.line not in comments]
 
 
 def _holds_data(row: Row) -> bool:
@@ -136,10 +144,8 @@ def _find_header(above: list[Row], width: int) -> tuple[Row | None, list[Row]]:
     return header, [row for row in above if row is not header]
 
 
-def _rectangular(
-    header: Row | None, body: list[Row], width: int
-) -> tuple[Row | None, list[Row], bool]:
-    """Rows of one width, less the wholly empty columns; and whether the header skips the labels."""
+def _rectangular(header: Row | None, body: list[Row], width: int) -> tuple[Row | None, list[Row]]:
+    """Rows of one width, less the wholly empty columns."""
     for row in body:
         if len(row.cells) < width or any(row.cells[width:]):
             if not any(row.cells[1:]) and is_word(row.cells[0]):
@@ -167,7 +173,7 @@ def _rectangular(
     if any(len(row.cells) != len(kept) for row in body):
         body = [Row(row.line, [row.cells[c] for c in kept]) for row in body]
     header = header and Row(header.line, [names[c] for c in kept])
-    return header, body, bool(header and not header.cells[0] and len(kept) > 1)
+    return header, body
 
 
 def _check_lines(table: Table, body: Sequence[Row], labelled: int) -> None:

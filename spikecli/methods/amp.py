@@ -12,6 +12,7 @@ from spikecli.core.priors.gaussian import Mixture
 from spikecli.core.priors.generative import Prior
 from spikecli.core.priors.learned import fit_mixture
 from spikecli.core.priors.separable import GAUSSIAN
+from spikecli.core.spectral.lamp import predicted_overlap
 from spikecli.core.spectral.limits import noise_at
 from spikecli.core.types import Floats, Schedule
 from spikecli.errors import InputError
@@ -22,6 +23,9 @@ from spikecli.methods.rank_one.estimator import Estimator
 from spikecli.methods.rank_one.search import search
 from spikecli.methods.rank_one.simulation import Instance, overlap2
 from spikecli.spec.rank_one import AmpOptions
+
+_RESCALINGS, _NORM_SLACK = 4, 0.05
+_LOST = "AMP lost the spike, which does not seem to fit this prior. The estimate is that of LAMP."
 
 
 class Amp(Estimator[AmpOptions]):
@@ -86,18 +90,29 @@ class Amp(Estimator[AmpOptions]):
         found = search(options, context.prepared, seen, rank=1)
         if not found.pairs:
             return observed.report(seen, [], found.p_value, prior_mean=found.prior_mean)
-        # The matrix is put in the prior's units, at the strength that LAMP measured.
-        theta, rho, beta = found.pairs[0].theta, found.moment.law.rho, seen.sample.beta
-        delta = noise_at(theta / rho, beta)
-        model = Observation(seen.z.scaled(delta**0.5), delta, None if beta is None else GAUSSIAN)
+        (_, x, theta, _), beta = found.pairs[0], seen.sample.beta
+        expected = predicted_overlap(found.moment, theta, beta)
         schedule, rng = _schedule(options, options.max_iter), np.random.default_rng(options.seed)
-        outcome = amp.run_uninformed(
-            model, found.network, schedule, rng, lambda step, v: context.on_step(step)
-        )
-        if outcome.status == "diverged":
-            raise ArithmeticError("AMP diverged; try more --damping, or lamp")
-        unit = (seen.delta / (delta * seen.sample.columns)) ** 0.5
-        v = outcome.v * (unit**0.5 if outcome.u is None else unit)
+        # The matrix is put in the prior's units, by LAMP's θ and the spike's expected norm. If the
+        # spike has another, as when the sparsity is off, the first run shows it.
+        norm = found.moment.law.rho
+        for _ in range(1 if options.learns else _RESCALINGS):
+            delta = noise_at(theta / norm, beta)
+            model = Observation(
+                seen.z.scaled(delta**0.5), delta, None if beta is None else GAUSSIAN
+            )
+            outcome = amp.run_uninformed(
+                model, found.network, schedule, rng, lambda step, v: context.on_step(step)
+            )
+            if outcome.status == "diverged":
+                raise ArithmeticError("AMP diverged; try more --damping, or lamp")
+            if overlap2(outcome.v, x) < expected / 4:
+                values = observed.report(seen, [seen.spike(x, theta, expected)], found.p_value)
+                return values | {"note": f"{values['note']}\n{_LOST}"}
+            assumed, norm = norm, np.mean(outcome.v**2) + outcome.variance
+            if abs(np.log(norm / assumed)) < _NORM_SLACK:
+                break
+        v = outcome.v * (seen.square_norm(theta) / (norm * len(outcome.v))) ** 0.5
         spike = observed.Spike(v if outcome.u is None else outcome.u, v, theta)
         return observed.report(seen, [spike], found.p_value) | _progress(outcome, schedule)
 

@@ -111,15 +111,16 @@ def _series(axes: Axes, plan: Plan, rows: list[Row], fine: list[Row], style: Loo
     name = next((name for name in names if has(fine, name)), names[0])
     x, limit, _ = means(fine, plan.x, name)
     line: dict[str, Any] = {"color": color, "linestyle": "--" if informed else "-"}
-    if len(x) == 1 or (simulated and len(x) < _FEW_POINTS and np.ptp(limit if x else 0)):
+    if len(x) == 1 or (0 < len(x) < _FEW_POINTS and np.ptp(limit)):
         # A line through so few values would show a curve that is not the theory's.
         line |= {"linestyle": "", "marker": "_", "markersize": 18, "markeredgewidth": 1.4}
     axes.plot(x, limit, label=None if simulated else label, **line)
     if name == "mmse_v":
         reached = means(rows, plan.x, "mse_amp")[1]
         if not np.allclose(reached, limit):
-            shown = f"{label}, AMP's error".removeprefix("MMSE, ")
-            axes.plot(x, reached, label=shown, **line)[0].set_linestyle("--")
+            shown = f"{label}, AMP's error".rpartition("MMSE, ")[2].removeprefix("tabulated, ")
+            line |= {"marker": "x", "markersize": 6} if "marker" in line else {"linestyle": "--"}
+            axes.plot(x, reached, label=shown, **line)
     if simulated:
         x, mean, error = means(rows, plan.x, plan.y)
         if lost := sum(row["status"] in ("diverged", "failed") for row in rows):
@@ -170,8 +171,11 @@ def _finish(axes: Axes, plan: Plan, rows: list[Row]) -> None:
     if along and not isinstance(along[0], str):
         set_scale(axes.xaxis, along, wishes.xscale)
     axes.set_yscale(wishes.yscale or "linear")
-    if axes.get_yscale() == "linear" and 0 <= axes.dataLim.y0 < 0.5 * axes.dataLim.y1:
-        axes.set_ylim(0, 1.06 * axes.dataLim.y1)
+    low, high = axes.dataLim.intervaly
+    if len(set(along)) == 1:
+        axes.set_xticks(along[:1])
+    if axes.get_yscale() == "linear" and 0 <= low < (0.5 if len(set(along)) > 1 else 2) * high:
+        axes.set_ylim(0, (1.06 if len(set(along)) > 1 else 1.6) * high)
     axes.set_ylim(top=wishes.ymax)
     axes.set_xlabel(axis_label(plan.x))
     axes.set_ylabel(axis_label(plan.y.removeprefix("theory_")))

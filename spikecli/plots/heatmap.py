@@ -104,7 +104,7 @@ def _panel(
     if not good.all():
         handles += axes.plot(along[~good], up[~good], "x", color=VERMILION, label="not converged")
     axes.set(xlim=(xs[0], xs[-1]), ylim=window or (up.min(), up.max()))
-    _name_regions(axes, along, up, np.where(clear, phase, ""))
+    _name_regions(axes, along, up, np.where(clear, phase, ""), grid("mmse_v") / rho)
     axes.set_xlabel(axis_label(x))
     axes.set_ylabel(r"$\Delta/\rho_v^2$" if wishes.delta_over_rho2 else axis_label("delta"))
     axes.set_title(title(rows, keys))
@@ -126,10 +126,10 @@ def _corners(centres: Any, scale: str) -> Any:
     return np.exp(edges) if scale == "log" else edges
 
 
-def _name_regions(axes: Axes, x: Any, y: Any, phase: Any) -> None:
+def _name_regions(axes: Axes, x: Any, y: Any, phase: Any, share: Any) -> None:
     """Write each large region's name at the cell that lies deepest inside it."""
     low, high = axes.get_ylim()
-    for name, color in (("easy", "white"), ("impossible", "black")):
+    for name in ("easy", "impossible"):
         inside = (phase == name) & (y >= low) & (y <= high)
         if inside.mean() < 0.08:
             continue
@@ -142,4 +142,5 @@ def _name_regions(axes: Axes, x: Any, y: Any, phase: Any) -> None:
                 break
             inside = core
         cell = tuple(np.argwhere(inside)[inside.sum() // 2])
+        color = "white" if share[cell] < 0.7 else "black"
         axes.text(x[cell], y[cell], name, color=color, ha="center", va="center", style="italic")

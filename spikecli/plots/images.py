@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
 from spikecli.files.result import Result
-from spikecli.plots.rows import Row, holders, split, spread
+from spikecli.plots.rows import Row, caption, holders, split, spread
 from spikecli.plots.style import GREY, PALETTE, Block, describe, look, plain
 
 _TILE = 1.05
@@ -82,7 +82,7 @@ def _estimate(result: Result, row: Row, part: SubFigure) -> None:
     estimate = result.array("estimate", row["index"])
     assert estimate is not None
     if estimate.dims[0] == "row":
-        _matrix(estimate.data, part)
+        _matrix(estimate.data, caption(result, row, "Denoised matrix"), part)
         return
     vectors = np.atleast_2d(estimate.data)[: max(min(row["spikes_found"], _MOST_COMPONENTS), 1)]
     name = f"{look(row['method']).label} estimate"
@@ -92,6 +92,7 @@ def _estimate(result: Result, row: Row, part: SubFigure) -> None:
             if vectors.any()
             else "No finding: the estimate is zero"
         )
+    name = caption(result, row, name)
     if row.get("image_rows"):
         grid = part.subplots(1 + (len(vectors) > 2), min(len(vectors), 2), squeeze=False)
         for axes, vector in zip(grid.flat, vectors, strict=False):
@@ -113,7 +114,7 @@ def _estimate(result: Result, row: Row, part: SubFigure) -> None:
         axes.legend()
 
 
-def _matrix(values: Any, part: SubFigure) -> None:
+def _matrix(values: Any, name: str, part: SubFigure) -> None:
     axes, (height, width) = part.subplots(), values.shape
     shown = values[:: height // _MOST_PIXELS + 1, :: width // _MOST_PIXELS + 1]
     low, high = np.quantile(shown, [0.005, 0.995])
@@ -124,4 +125,4 @@ def _matrix(values: Any, part: SubFigure) -> None:
     )
     image.set_clim(*limits)
     part.colorbar(image, pad=0.02)
-    axes.set(xlabel="column", ylabel="row", title="Denoised matrix")
+    axes.set(xlabel="column", ylabel="row", title=name)

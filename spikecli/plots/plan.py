@@ -42,7 +42,12 @@ def make_plan(results: Sequence[Result], wishes: Wishes) -> Plan | None:
     x = wishes.x or max(counts, key=counts.__getitem__, default="delta")
     stores_arrays = any(len(v.dims) > len(r.axes) for r in results for v in r.variables.values())
     few = counts.get(x, 1) <= (3.5 if x != "delta" and rows[0].get("spectrum") else 1)
-    if y is None or (few and stores_arrays and not wishes.y and not varying(rows, ["method"])):
+    if y is None or (
+        few
+        and stores_arrays
+        and not wishes.y
+        and not (x not in counts and varying(rows, ALGORITHMS))
+    ):
         return None  # so few points are better shown by the arrays that they stored
 
     rest = [key for key in swept if key != x]

@@ -59,6 +59,11 @@ def has(rows: Sequence[Row], name: str) -> bool:
     return any(row.get(name) is not None for row in rows)
 
 
+def caption(result: Result, row: Row, text: str) -> str:
+    """`text`, over the swept settings that tell this row from the others."""
+    return f"{text}\n{', '.join(describe(key, row[key]) for key in result.axes)}".strip()
+
+
 def title(rows: Sequence[Row], extra: Sequence[str] = ()) -> str:
     """The settings that all `rows` share, that have an effect, and that a reader needs."""
     row = rows[-1]

@@ -9,7 +9,7 @@ from matplotlib.figure import SubFigure
 
 from spikecli.files.result import Result
 from spikecli.plots.curves import mark_thresholds, means
-from spikecli.plots.rows import Row, holders, split, spread, table, title
+from spikecli.plots.rows import Row, caption, holders, split, spread, table, title
 from spikecli.plots.style import (
     BLACK,
     BLUE,
@@ -80,7 +80,9 @@ def _spectrum(result: Result, rows: list[Row], part: SubFigure) -> None:
         label = "noise alone" if noise is not None else "limit"
         axes.plot(grid, density, color=BLACK, linewidth=1.2, label=label)
         if is_gamma:  # the density is unbounded beside the atom
-            axes.set_ylim(0, 2.2 * np.quantile(density[density > 1e-4], 0.85))
+            axes.set_ylim(
+                0, min(1.1 * density.max(), 5 * np.quantile(density[density > 1e-4], 0.85))
+            )
     top = np.sort(values)[::-1] if values is not None else np.zeros(0)
     count = 1 if is_gamma else row.get("spikes_found") or 0
     if count:
@@ -103,7 +105,7 @@ def _spectrum(result: Result, rows: list[Row], part: SubFigure) -> None:
     )
     axes.set_ylabel("density")
     axes.set_ylim(bottom=0)
-    axes.set_title(_verdict(row) or title(rows[:1]))
+    axes.set_title(caption(result, row, verdict) if (verdict := _verdict(row)) else title(rows[:1]))
     axes.legend()
 
 

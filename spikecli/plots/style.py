@@ -49,7 +49,7 @@ class Look(NamedTuple):
 
 LOOKS = {
     "se": Look("MMSE", BLACK, ""),
-    "phase-diagram": Look("MMSE", BLACK, ""),
+    "phase-diagram": Look("MMSE, tabulated", GREY, ""),
     "amp": Look("AMP", BLUE, "o"),
     "lamp": Look("LAMP", GREEN, "D"),
     "pca": Look("PCA", VERMILION, "s"),
@@ -118,6 +118,8 @@ def set_scale(axis: Axis, values: Any, wished: str | None) -> str:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter(ticker.NullFormatter())
+    elif scale == "linear":
+        axis.set_major_locator(ticker.MaxNLocator(7, steps=[1, 2, 5, 10]))
     return scale
 
 

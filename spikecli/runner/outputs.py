@@ -53,14 +53,14 @@ class Outputs:
 def choose_outputs(settings: Settings, grid: Grid, store: bool, draw: bool) -> Outputs:
     out, stem = settings.run.out, None
     result = Path(out) if out else None
-    if (store and result is None) or (result is not None and result.is_dir()):
+    if (store and result is None) or (out and (out.endswith("/") or Path(out).is_dir())):
         spec = next((entry.spec for entry in settings.given.values() if entry.spec), None)
         stem = spec.stem if spec else "-".join(settings.schemas)
         digest = hashlib.sha256("".join(sorted(grid.costs)).encode()).hexdigest()[:8]
         result = (result or Path("results")) / f"{stem}-{digest}.h5"
     figures = []
     if result is not None and draw:
-        figures = [result.with_suffix(f".{suffix}") for suffix in settings.run.formats]
+        figures = figure_paths(result, settings.run.formats)
     exports = {
         key: Path(values[0])
         for key, values in settings.values.items()
@@ -70,6 +70,12 @@ def choose_outputs(settings: Settings, grid: Grid, store: bool, draw: bool) -> O
         exports["estimate"] = Path(settings.run.estimate)
         _check_estimate(exports["estimate"], grid)
     return Outputs(result, figures, exports, stem)
+
+
+def figure_paths(beside: Path, formats: Sequence[str]) -> list[Path]:
+    """In a name such as `run.v2`, what follows the dot is part of the name."""
+    known = beside.suffix.lower() in (".h5", ".hdf5", ".hdf", ".nc", ".png", ".pdf", ".svg")
+    return [beside.with_name(f"{beside.stem if known else beside.name}.{one}") for one in formats]
 
 
 def _check_estimate(path: Path, grid: Grid) -> None:

@@ -1,8 +1,9 @@
 """Settings of the rank-one commands."""
 
+import re
 from typing import Annotated, ClassVar
 
-from pydantic import StringConstraints
+from pydantic import BeforeValidator
 
 from spikecli.spec.priors import Activation, Mixture, PriorText, Slashed
 from spikecli.spec.schema import Count, Name, Options, one_of, setting
@@ -10,6 +11,12 @@ from spikecli.spec.schema import Count, Name, Options, one_of, setting
 SEPARABLE = ("gaussian", "rademacher", "gauss-bernoulli", "sparse-rademacher", "bernoulli")
 SPARSE = frozenset(SEPARABLE[2:])
 _PRIOR_KEYS = ("prior", "alpha", "hidden", "latent", "sparsity", "covariance", "eigenvalues")
+
+
+def _shape(value: object) -> str:
+    if not (sides := re.fullmatch(r"\W*([1-9]\d*) ?[xX×,] ?([1-9]\d*)\W*", str(value))):
+        raise ValueError(f"'{value}' is not a height and a width, such as 28x28")
+    return "x".join(sides.groups())
 
 
 class ModelOptions(Options):
@@ -129,7 +136,7 @@ class EstimatorOptions(ModelOptions):
         None, "Your matrix: symmetric, or with samples in rows.", "Your data", kind="file"
     )
     center: bool = setting(True, "Centre the columns of a matrix of samples.", "Your data")
-    shape: Annotated[Name, StringConstraints(pattern=r"^[1-9]\d*x[1-9]\d*$")] | None = setting(
+    shape: Annotated[str, BeforeValidator(_shape)] | None = setting(
         None, "Draw the signal as an image of this shape, such as 28x28.", "Your data"
     )
     standardize: bool = setting(

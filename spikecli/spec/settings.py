@@ -113,7 +113,7 @@ def _raw_values(key: str, field: FieldInfo, entry: Given, arrays: dict[str, Any]
         path = (entry.spec.parent if entry.spec else Path()) / Path(text).expanduser()
         if own.names and text.isalpha() and not path.exists():
             raise ValueError(unknown(key, text, own.names))
-        return str(path)
+        return str(path) + "/" * text.endswith("/")
 
     if own.kind == "value":
         if own.sweep:

@@ -61,7 +61,7 @@ TEXTS = {
     "title": "Run 7, May 2024\n\na,b,c,d\n" + CLEAN,
     "padded title": "Results,,,\n,,,\n" + CLEAN + "Source: lab\n",
     "title of three words": "Run seven results\n" + CLEAN.replace(",", " "),
-    "per cent": labelled("% fat", "#2", "z"),
+    "per cent": labelled("% fat", "# 2", "# of z"),
     "units": "a,b,c,d\nmm,mm,kg,s\n" + CLEAN,
     "comments": "# a b c d\n" + CLEAN,
     "labels": "name,a,b,c,d\n" + labelled("x 1", '"y, 2"', "z"),
@@ -72,6 +72,10 @@ TEXTS = {
     "pandas filtered": ",a,b,c,d\n" + labelled(7, 3, 12),
     "named index": "id,a,b,c,d\n" + labelled(1, 2, 3),
     "index and names": ",name,a,b,c,d\n" + labelled("0,x", "1,y", "2,z"),
+    "index saved twice": ",Unnamed: 0,a,b,c,d\n" + labelled("0,0", "1,1", "2,2"),
+    "two headers": "a,a,b,b\n1,2,3,4\n" + CLEAN,
+    "two headers and an index": ",a,a,b,b\n,0,1,0,1\n" + labelled(0, 1, 2),
+    "a row commented out": CLEAN + "# 1,2,3,4\n",
     "r": '"V1" "V2" "V3" "V4"\n' + labelled('"1"', '"2"', '"3"').replace(",", " "),
     "offset": ",,,,,\n,name,a,b,c,d\n" + labelled(",x", ",y", ",z"),
 }
@@ -124,6 +128,15 @@ def test_a_distance_matrix_keeps_its_first_row():
         ("id,a,b,c,d\n" + labelled(17, 4, 230), "labels", (3, 4)),
         ("1,234;5,678\n2,345;6,789\n", "decimal-comma", (2, 2)),
         (CLEAN[3:], "no-header", (3, 4)),
+        (labelled("x,17", "x,4", "y,230"), "labels", (3, 4)),
+        (labelled("x,17", "x,4", "y,230"), "no-labels", (3, 5)),
+        ("".join(f"{i // 3},{ROWS[i % 3]}\n" for i in range(9)), "labels", (9, 4)),
+        ("".join(f"{1000 + i * 7 % 9},{i % 2},5\n" for i in range(9)), "labels", (9, 2)),
+        (
+            "90.5,80.1,77.7,60.2,41.9,40.3,22.2,9.9\n" + f"{ROWS[0]},{ROWS[1]}\n" * 2,
+            "header",
+            (2, 8),
+        ),
     ],
 )
 def test_an_ambiguous_table_names_the_flag_that_settles_it(content, word, shape):
@@ -138,6 +151,7 @@ def test_an_ambiguous_table_names_the_flag_that_settles_it(content, word, shape)
         (CLEAN.replace("-6.5,", ""), "row 2 has 3 cells"),
         (CLEAN.replace("1.5,", "", 1), "row 1 has 3 cells"),
         (labelled("x", "y", "z").replace("1.5,", "", 1), "row 1 has 4 cells"),
+        (CLEAN.replace("4.75", "#DIV/0!"), "row 2, column 1"),
         (CLEAN[:-14], "row 3 has 3 cells"),
         (CLEAN.replace("-6.5", "oops"), "row 2, column 3: 'oops' is not a number"),
         (CLEAN.replace("-2.25", "oops"), "row 1, column 2: 'oops' is not a number"),
@@ -218,6 +232,13 @@ def test_every_numeric_type_becomes_float64(dtype):
     np.save("y.npy", array)
     values = read_matrix("y.npy").values
     assert values.dtype == float and np.array_equal(values, array)
+
+
+def test_netcdfs_gaps_and_packing_are_undone():
+    with h5py.File("y.nc", "w") as file:
+        file["y"] = np.array([[100, -9999], [200, 300]], "i2")
+        file["y"].attrs.update(_FillValue=[-9999], scale_factor=[0.5], add_offset=1)
+    assert np.array_equal(read_matrix("y.nc").values, [[51, np.nan], [101, 151]], equal_nan=True)
 
 
 def test_sparse_and_masked_matrices():

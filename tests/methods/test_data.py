@@ -136,6 +136,26 @@ def test_a_signal_shared_by_all_samples_is_reported_in_the_mean(smooth, rng):
     assert "mean stands out" not in note(spikecli.run("pca", data=rng.standard_normal((200, P))))
 
 
+def test_points_may_find_different_numbers_of_spikes(rng):
+    y = rng.standard_normal((80, 40)) + rng.standard_normal((80, 2)) @ rng.standard_normal((2, 40))
+    result = spikecli.run("pca", data=y, delta=[1, 9], plot=True)
+    assert (result["spikes_found"].tolist(), result["estimate"].shape) == ([2, 0], (2, 2, 40))
+
+
+@pytest.mark.parametrize("rows", [None, 300])
+@pytest.mark.parametrize("share", [0.05, 0.2, 0.5])
+def test_a_wrong_sparsity_does_not_change_the_scale(share, rows, rng):
+    y, signal = planted((np.arange(200) < 200 * share) / share**0.5, 30, rng, rows)
+    result = spikecli.run("amp", data=y, prior="bernoulli", sparsity=0.1)
+    denoised = np.outer(result["estimate_u"], result["estimate"])
+    assert np.vdot(denoised, signal) / np.vdot(denoised, denoised) == pytest.approx(1, abs=0.05)
+
+
+def test_a_nearly_symmetric_matrix_is_pointed_out(smooth, rng):
+    result = spikecli.run("pca", data=planted(smooth[0], 4, rng)[0] + 1e-3 * rng.random((P, P)))
+    assert "nearly symmetric" in note(result) and not result["detected"]
+
+
 def test_a_negative_spike_is_pointed_out(smooth, rng):
     assert "1 negative eigenvalue" in note(spikecli.run("pca", data=-planted(smooth[0], 5, rng)[0]))
 

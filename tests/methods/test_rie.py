@@ -177,6 +177,31 @@ def test_missing_entries_are_filled_better_than_by_column_means(symmetric, rng):
         spikecli.run("rie", data=y)
 
 
+def test_a_replicate_may_have_gaps_and_a_shifted_baseline(rng):
+    clean = rng.standard_normal((120, 3)) @ rng.standard_normal((3, 80))
+    first, second = clean + rng.standard_normal((2, 120, 80))
+    whole = mse(spikecli.run("rie", data=first, replicate=second), clean)
+    first[0, 0] = np.nan
+    assert mse(spikecli.run("rie", data=first, replicate=second), clean) < 1.05 * whole
+    assert spikecli.run("rie", data=first, replicate=second + 3)["delta"] == pytest.approx(
+        1, rel=0.05
+    )
+
+
+def test_a_noise_level_that_the_spectrum_rules_out_is_named(rng):
+    right, wrong = spikecli.run("rie", data=rng.standard_normal((100, 60)), delta=[1, 3]).rows()
+    assert ["rules out" in row["note"] for row in (right, wrong)] == [False, True]
+    assert wrong["estimated_mse"] is None
+
+
+def test_a_matrix_that_is_mostly_gaps_is_still_filled(rng):
+    clean = rng.standard_normal((150, 2)) @ rng.standard_normal((2, 100))
+    y = np.where(
+        rng.random(clean.shape) < 0.88, np.nan, clean + 0.1 * rng.standard_normal(clean.shape)
+    )
+    assert mse(spikecli.run("rie", data=y, delta=0.01), clean) < 0.1 * clean.var()
+
+
 def test_a_triangle_stands_for_its_symmetric_matrix(rng):
     y = wishart(30, 5, rng) + symmetric_noise(30, rng)
     half = np.where(np.tri(30, dtype=bool), y, np.nan)

@@ -83,6 +83,11 @@ def test_the_potential_is_least_at_the_optimum_and_the_paths_end_at_the_fixed_po
         assert result.array(path, 0).data[-1] == pytest.approx(rho - result[error], abs=1e-5)
 
 
+def test_the_potential_is_continuous_where_the_prior_has_two_branches():
+    potential = spikecli.run("se", delta=0.7, potential=True, **SIGN_SIGN)["potential"]
+    assert np.abs(np.diff(potential)).max() < 0.01 / (2 * 0.7)  # its slope is at most ρ/2Δ
+
+
 def test_each_side_of_a_fold_keeps_its_own_branch():
     sides = np.array([1 - 2e-5, 1 + 2e-5])
     low = spikecli.run("se", prior="gauss-bernoulli", delta=0.009979176222 * sides)["mse_amp"]

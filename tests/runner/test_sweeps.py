@@ -99,6 +99,12 @@ def test_a_strangers_file_is_not_replaced(name, rng):
     assert spikecli.run("pca", **settings).path == Path("r.h5")  # now they are its own
 
 
+def test_an_output_may_be_a_new_folder_or_have_a_dot_in_its_name():
+    assert spikecli.run("se", delta=1, out="new/").path.parent == Path("new")
+    spikecli.run("se", delta=1, out="run.v1", plot=True)
+    assert Path("run.v1.png").exists()
+
+
 def test_an_input_is_never_overwritten(rng):
     np.save("y.npy", rng.standard_normal((5, 6)))
     os.link("y.npy", "same.npy")

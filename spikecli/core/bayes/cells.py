@@ -98,7 +98,8 @@ class Cells:
     def information(self, x: Floats) -> Floats:
         """i_RS, which is the mutual information at the fixed point where it is least."""
         q_v, error = self.overlap(x)[:, -1], self.error(x)[:, -1]
-        return self.prior_information(x) + self.matrix_information(q_v, error)
+        matrix = self.matrix_information(q_v, error) if self.log_snr is None else 0
+        return self.prior_information(x) + matrix
 
     def _descend(self, x: Floats) -> list[tuple[Floats, Averages]]:
         """The strength of the message at each level and what it yields there, the latent first."""

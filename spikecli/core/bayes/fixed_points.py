@@ -133,5 +133,5 @@ def potential(cells: Cells, q_v: Floats) -> Floats:
     """i_RS(q_v) of a single cell, with every other variable at its optimum."""
     many = cells.take(np.zeros(len(q_v), int))
     channel = many.take(np.arange(len(q_v)), log_snr=many.log_signal(q_v))
-    own = channel.prior_information(solve(channel).optimal)
+    own = channel.information(solve(channel).optimal)
     return own + many.matrix_information(q_v, cells.rhos[-1] - q_v)

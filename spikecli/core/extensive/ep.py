@@ -75,7 +75,7 @@ def _iterate(
     """
     floor, rate = _LEAST_VARIANCE * b, 1 - schedule.damping
     tolerance = schedule.tolerance * b**0.5 * rate
-    estimate = omega
+    estimate, ceiling = omega, 5 * b**0.5
     if diagonal is not None:
         known = ~np.isnan(diagonal)
         own = np.full(len(y), diagonal[known].mean() if known.any() else 0.0)
@@ -86,7 +86,8 @@ def _iterate(
         u = float(variances.mean())
         if diagonal is not None:
             np.fill_diagonal(estimate, own)
-        if not np.isfinite(change := np.mean((estimate - before) ** 2) ** 0.5) or u >= b:
+        change = np.mean((estimate - before) ** 2) ** 0.5
+        if u >= b or not (step < 3 or change < ceiling):
             status = "diverged"
             break
         if step > 1 and change < tolerance:

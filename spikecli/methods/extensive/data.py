@@ -58,27 +58,25 @@ def _check_replicate(matrix: Matrix, other: Matrix) -> None:
     ):
         if own and theirs and own != theirs and set(own) == set(theirs):
             raise InputError(f"{other.name} has the labels of {matrix.name} in another order")
-    if not np.any(np.abs(matrix.values - other.values) > 0):
-        raise InputError(f"{other.name} equals {matrix.name}, so it shows no noise")
+    if not np.fmax.reduce(gap := matrix.values - other.values, None) > np.fmin.reduce(gap, None):
+        raise InputError(f"{other.name} differs from {matrix.name} by no noise")
 
 
 def denoise(options: RieOptions, context: Context) -> Values:
     matrix: Matrix = context.prepared[options.data]
-    y, symmetric, delta, copies = _values(matrix), matrix.is_symmetric, options.delta, 1
+    y, symmetric, delta, share = _values(matrix), matrix.is_symmetric, options.delta, 1.0
     notes = [f"Read a {matrix.size_text} matrix, {'symmetric' if symmetric else 'not symmetric'}."]
     if options.replicate:
         other = _values(context.prepared[options.replicate])
         if delta is None:
-            squares = (y - other) ** 2 / 2
-            delta = float(np.nanmean(squares[np.triu_indices(len(y), 1)] if symmetric else squares))
+            delta = _replicate_variance(y - other, symmetric)
             notes.append(f"The replicate shows a noise variance of {delta:.4g}.")
-        if np.array_equal(np.isnan(y), np.isnan(other)):
-            y, copies = (y + other) / 2, 2
-            notes.append("The estimate uses both measurements.")
+        y, share = _average(y, other)
+        notes.append("The estimate is that of the two measurements' mean.")
 
     if (missing := np.isnan(y)).any():
         assert delta is not None
-        estimate, values = _fill(options, y, delta / copies, symmetric, context)
+        estimate, values = _fill(options, y, share * delta, symmetric, context)
         notes.append(f"Filled in {missing.sum():,} missing entries ({missing.mean():.1%}).")
     else:
         parts = Decomposition.of(y, symmetric)
@@ -88,12 +86,27 @@ def denoise(options: RieOptions, context: Context) -> Values:
                 f"Estimated a noise variance of {delta:.4g}, assuming that the bulk of the "
                 "spectrum is noise. Any signal that looks like noise is removed with it."
             )
-        estimate, values = _shrink(parts, delta / copies)
-    return values | {
-        "delta": delta,
-        "estimate": Array(("row", "column"), estimate),
-        "note": "\n".join(notes),
-    }
+        estimate, values = _shrink(parts, share * delta)
+        if values["estimated_mse"] is None:
+            notes.append(
+                f"The spectrum rules out a noise variance as large as {delta:.4g}, so the estimate "
+                "is shrunk too much. Note that delta is a variance, not a standard deviation."
+            )
+    estimated = Array(("row", "column"), estimate)
+    return values | {"delta": delta, "estimate": estimated, "note": "\n".join(notes)}
+
+
+def _replicate_variance(difference: Floats, symmetric: bool) -> float:
+    """A shift of the baseline between the two is not noise."""
+    apart = difference[np.triu_indices(len(difference), 1)] if symmetric else difference
+    return float(np.nanvar(apart)) / 2
+
+
+def _average(first: Floats, second: Floats) -> tuple[Floats, float]:
+    """The mean of what was seen of each entry, and the share of the noise that is left in it."""
+    both = (first + second) / 2
+    mean = np.where(np.isnan(both), np.fmax(first, second), both)
+    return mean, 1 - 0.5 * np.sum(~np.isnan(both)) / np.sum(~np.isnan(mean))
 
 
 def _values(matrix: Matrix) -> Floats:
@@ -116,9 +129,11 @@ def _shrink(parts: Decomposition, delta: float) -> tuple[Floats, Values]:
     xi = empirical.shrink(parts.values, delta, parts.aspect)
     law, scale = NoiseLaw(parts.aspect), delta**0.5
     grid = np.linspace(*law.support, 200)
+    error = empirical.estimated_error(parts.values, xi, delta, parts.aspect)
     return parts.rebuild(xi), {
         "estimator": "empirical",
-        "estimated_mse": empirical.estimated_error(parts.values, xi, delta, parts.aspect),
+        # Stein's estimate scatters by about 2Δ/m. Far below zero, it refutes Δ.
+        "estimated_mse": error if error > -10 * delta / len(xi) else None,
         "spectrum": Array(("mode",), parts.values / scale),
         "shrunk": Array(("mode",), xi / scale),
         "density_grid": Array(("node",), grid),
@@ -129,13 +144,19 @@ def _shrink(parts: Decomposition, delta: float) -> tuple[Floats, Values]:
 def _fill(
     options: RieOptions, y: Floats, delta: float, symmetric: bool, context: Context
 ) -> tuple[Floats, Values]:
-    schedule = Schedule(options.max_iter, options.tol, options.damping)
-    outcome = ep.without_prior(y, delta, symmetric, schedule, context.on_step)
-    if outcome.status == "diverged":
+    # With few entries to go on, the iteration needs more damping than is usually worth its steps.
+    retries = () if "damping" in options.model_fields_set else (0.8, 0.93)
+    for damping in (options.damping, *retries):
+        schedule = Schedule(options.max_iter, options.tol, damping)
+        outcome = ep.without_prior(y, delta, symmetric, schedule, context.on_step)
+        if outcome.status != "diverged":
+            break
+    else:
         raise ArithmeticError("filling in the missing entries diverged; try more --damping")
     return outcome.estimate, {
         "estimator": "ep",
         "estimated_mse": outcome.variance,
+        "damping": damping,
         "iterations": outcome.iterations,
         "status": outcome.status,
     }

@@ -75,7 +75,7 @@ def check_prior_files(options: EstimatorOptions, inputs: Inputs) -> None:
     if options.examples:
         learning.check_examples(inputs[options.examples])
     elif options.load_prior:
-        inputs[options.load_prior].require_complete()
+        learning.check_table(inputs[options.load_prior])
     elif options.is_generative and options.weights:
         _check_weights(options, inputs)
     elif options.data or options.spikes:

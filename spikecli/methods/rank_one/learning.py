@@ -58,7 +58,7 @@ def to_table(prior: Mixture) -> Floats:
     return np.concatenate(rows)
 
 
-def from_table(matrix: Matrix) -> Mixture:
+def check_table(matrix: Matrix) -> None:
     table = matrix.values
     weights = table[:, 0]
     axes = table[weights == 0, 2:]
@@ -70,6 +70,10 @@ def from_table(matrix: Matrix) -> Mixture:
         and np.allclose(np.vecdot(axes, axes), 1)
     ):
         raise InputError(f"{matrix.name} is not a prior that --save-prior wrote", "load_prior")
+
+
+def from_table(matrix: Matrix) -> Mixture:
+    table, weights = matrix.values, matrix.values[:, 0]
     parts = np.split(table, np.flatnonzero(weights)[1:])
     components = (
         Gaussian(t[0, 2:].copy(), t[1:, 2:].copy(), t[1:, 1].copy(), t[0, 1]) for t in parts

@@ -125,7 +125,7 @@ def _prior(
     if len(widths) != len(layers) - 1:
         raise InputError(
             f"{len(layers)} activations need {len(layers) - 1} hidden width(s), and hidden has "
-            f"{len(widths)}; the last width is alpha",
+            f"{len(widths)}; write them as 2/3, and the last width as alpha",
             "hidden",
         )
     if min(widths, default=1) <= 0:

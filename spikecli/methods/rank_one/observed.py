@@ -74,19 +74,28 @@ class Observed:
         """The matrix over its noise level, so that its bulk ends near 2 or 1 + √β."""
         return self.sample.operator.scaled((self.delta * self.sample.columns) ** -0.5)
 
+    def square_norm(self, theta: float) -> float:
+        """‖v‖² in the data's units, where the signal is vvᵀ, or uvᵀ with u of unit variance."""
+        return theta * (
+            (self.delta * self.sample.columns) ** 0.5 if self.sample.symmetric else self.delta
+        )
+
     def spike(self, x: Floats, theta: float, overlap: float) -> Spike:
         """The best factors along the unit vector x, whose squared cosine with v is `overlap`."""
+        v = (self.square_norm(theta) * overlap) ** 0.5 * x
         if self.sample.symmetric:
-            v = ((self.delta * len(x)) ** 0.5 * theta * overlap) ** 0.5 * x
             return Spike(v, v, theta)
         u, known = self.sample.operator @ x, theta * overlap / (1 + theta * overlap)
-        u *= (known * self.sample.rows) ** 0.5 / np.linalg.norm(u)
-        return Spike(u, (self.delta * theta * overlap) ** 0.5 * x, theta)
+        return Spike(u * (known * self.sample.rows) ** 0.5 / np.linalg.norm(u), v, theta)
 
 
 def observe(options: EstimatorOptions, matrix: Matrix) -> Observed:
     sample, found = _surveyed(matrix, is_wigner(options, matrix), options.center)
     misfit = found.misfit
+    if not sample.symmetric and sample.values.shape[0] == sample.columns > 20:
+        corner = sample.values[:300, :300]
+        if np.var(corner - corner.T) < found.variance / 2:
+            misfit = "the noise is nearly symmetric; if the matrix should be, use (Y + Yᵀ)/2"
     slack = _DELTA_SLACK + 8 / sample.freedom(found.spikes) ** 0.5
     if options.delta and not misfit and abs(np.log(options.delta / found.variance)) > slack:
         misfit = (
@@ -177,9 +186,8 @@ def _notes(seen: Observed, found: int, p_value: float, rank: int, has_mean: bool
     elif not found:
         notes.append(f"No spike was detected (p = {p_value:.2g}). {fallback}")
     else:
-        notes.append(
-            f"Detected {found} spike{'s' * (found > 1)} (p = {p_value:.2g} for the first)."
-        )
+        size = "< 1e-16" if p_value < 1e-16 else f"= {p_value:.2g}"
+        notes.append(f"Detected {found} spike{'s' * (found > 1)} (p {size} for the first).")
         if found < rank:
             notes.append(f"The other {rank - found} of the {rank} asked for are returned as zero.")
     if not seen.misfit and seen.survey.spikes > found:
