@@ -19,6 +19,11 @@ _MOST_LABELS, _MOST_PIXELS = 30, 600
 def blocks(result: Result) -> list[Block]:
     rows = holders(result, "estimate")
     if "spike" not in result:
+        rows = [
+            row
+            for row in rows
+            if (own := result.array("estimate", row["index"])) and own.data.any()
+        ]
         return [Block(partial(_estimate, result, row)) for row in spread(rows, 3)]
     if not rows or not rows[0].get("image_rows"):
         return []
@@ -87,11 +92,7 @@ def _estimate(result: Result, row: Row, part: SubFigure) -> None:
     vectors = np.atleast_2d(estimate.data)[: max(min(row["spikes_found"], _MOST_COMPONENTS), 1)]
     name = f"{look(row['method']).label} estimate"
     if not row["detected"]:
-        name = (
-            "No finding: this is the prior mean"
-            if vectors.any()
-            else "No finding: the estimate is zero"
-        )
+        name = "No finding: this is the prior mean"
     name = caption(result, row, name)
     if row.get("image_rows"):
         grid = part.subplots(1 + (len(vectors) > 2), min(len(vectors), 2), squeeze=False)

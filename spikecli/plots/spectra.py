@@ -170,7 +170,13 @@ def _shrinker(result: Result, rows: list[Row], part: SubFigure) -> None:
                 label=style.label,
                 zorder=4,
             )
-    axes.axline((0, 0), slope=1, color="0.8", linewidth=0.8, zorder=0, label="unchanged")
+    ends = np.array([axes.dataLim.x0, axes.dataLim.x1])
+    axes.plot(ends, ends, color="0.8", linewidth=0.8, zorder=0, label="unchanged")
+    if "data" in row and np.abs(ends).max() > 10:  # a few large values must not hide the bulk
+        axes.set_xscale("symlog", linthresh=3)
+        axes.set_yscale("symlog", linthresh=3)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter("{x:g}")
     axes.set(xlabel="observed value $y$", ylabel=r"estimate $\xi(y)$", title=title(rows[:1]))
     axes.legend()
 

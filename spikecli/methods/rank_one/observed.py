@@ -182,7 +182,10 @@ def _notes(seen: Observed, found: int, p_value: float, rank: int, has_mean: bool
     fallback = f"The estimate is {'the prior mean' if has_mean else 'zero'}."
     if seen.misfit:
         notes.append(f"The bulk of the spectrum does not fit the noise law: {seen.misfit}.")
-        notes.append(f"No detection is claimed. {fallback}")
+        notes.append(
+            f"No detection is claimed. {fallback} It may help to divide each column by its noise "
+            "level, or to use rie."
+        )
     elif not found:
         notes.append(f"No spike was detected (p = {p_value:.2g}). {fallback}")
     else:
