@@ -8,7 +8,7 @@ FORMATS ?= png
 SOURCES := $(shell find spikecli -name '*.py')
 FIGURES := $(basename $(notdir $(wildcard experiments/fig*.yaml experiments/talk-*.yaml experiments/extra-*.yaml)))
 
-.PHONY: help install demo test lint smoke examples wheel bench figures settings clean $(FIGURES)
+.PHONY: help install demo test lint smoke examples wheel bench accuracy figures settings clean $(FIGURES)
 
 help:
 	@echo "install   create $(VENV)"
@@ -19,6 +19,7 @@ help:
 	@echo "examples  run the examples of the README and of the walk-through"
 	@echo "wheel     build a wheel and try it in a clean environment"
 	@echo "bench     measure speed beside its baselines"
+	@echo "accuracy  measure the estimators on images and on noise"
 	@echo "settings  write docs/settings.md from the schema"
 	@echo "figures   draw what is out of date (FORMATS=png,pdf,svg); or one of:"
 	@echo "          $(FIGURES)"
@@ -53,6 +54,9 @@ wheel: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/speed.py
+
+accuracy: $(READY)
+	$(BIN)/python benchmarks/accuracy.py
 
 settings: $(READY)
 	$(BIN)/python scripts/settings_page.py > docs/settings.md

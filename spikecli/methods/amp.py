@@ -39,9 +39,8 @@ class Amp(Estimator[AmpOptions]):
 
     def theory(self, options: AmpOptions, prior: Prior, cell: Cells) -> Values:
         informed = options.init == "informed"
-        x = fixed_points.follow(
-            cell, np.array([CEILING if informed else fixed_points.UNINFORMED])
-        ).x
+        start = np.array([CEILING if informed else fixed_points.UNINFORMED])
+        x = fixed_points.follow(cell, start).x
         values: Values = {
             "theory_overlap2": cell.overlap(x)[0, -1] / prior.rho,
             "theory_mse": cell.error(x)[0, -1],
@@ -49,11 +48,7 @@ class Amp(Estimator[AmpOptions]):
         if options.path:
             # A start with no information still has the overlap of its mean, and that of chance.
             shares = np.array([level.mean**2 / level.rho for level in prior.levels])
-            start = (
-                np.full_like(shares, CEILING)
-                if informed
-                else logit(shares + (1 - shares) / options.p)
-            )
+            start = np.where(informed, CEILING, logit(shares + (1 - shares) / options.p))
             path = fixed_points.path(cell, start, options.max_iter) / prior.rho
             values["theory_overlap2_path"] = Array(("step",), path)
         return values
@@ -82,9 +77,9 @@ class Amp(Estimator[AmpOptions]):
         else:
             outcome = amp.run_uninformed(seen, network, schedule, point.rng("start"), watch)
         values = _progress(outcome, schedule)
-        return outcome.v, values | (
-            {"overlap2_path": Array(("step",), np.array(path))} if path else {}
-        )
+        if options.path:
+            values["overlap2_path"] = Array(("step",), np.array(path))
+        return outcome.v, values
 
     def analyse(self, options: AmpOptions, seen: observed.Observed, context: Context) -> Values:
         found = search(options, context.prepared, seen, rank=1)

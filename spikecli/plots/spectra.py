@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
+from matplotlib.ticker import SymmetricalLogLocator
 
 from spikecli.files.result import Result
 from spikecli.plots.curves import mark_thresholds, means
@@ -173,9 +174,11 @@ def _shrinker(result: Result, rows: list[Row], part: SubFigure) -> None:
     ends = np.array([axes.dataLim.x0, axes.dataLim.x1])
     axes.plot(ends, ends, color="0.8", linewidth=0.8, zorder=0, label="unchanged")
     if "data" in row and np.abs(ends).max() > 10:  # a few large values must not hide the bulk
-        axes.set_xscale("symlog", linthresh=3)
-        axes.set_yscale("symlog", linthresh=3)
+        axes.set_xscale("asinh", linear_width=2)
+        axes.set_yscale("asinh", linear_width=2)
+        axes.minorticks_off()
         for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(SymmetricalLogLocator(linthresh=1, base=10))
             axis.set_major_formatter("{x:g}")
     axes.set(xlabel="observed value $y$", ylabel=r"estimate $\xi(y)$", title=title(rows[:1]))
     axes.legend()

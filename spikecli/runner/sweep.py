@@ -52,7 +52,7 @@ def run_sweep(
         old = None if force else outputs.existing_result(files, grid)
         saved = Checkpoints(files.hidden("partial"), fingerprint()) if files.result else None
         sweep = _Sweep(settings, inputs, memory, observer, saved)
-        sweep.reuse([grid, theory], _stored(old, [] if force else files.relatives()))
+        sweep.reuse([grid, theory], _stored(grid, old, [] if force else files.relatives()))
         sweep.compute(grid, "points")
         if theory:
             sweep.compute(theory, "theory")
@@ -78,7 +78,7 @@ def run_sweep(
     return result
 
 
-def _stored(old: Result | None, relatives: Iterable[Path]) -> Iterator[Values]:
+def _stored(grid: Grid, old: Result | None, relatives: Iterable[Path]) -> Iterator[Values]:
     def results() -> Iterator[Result | None]:
         yield old
         for path in relatives:
@@ -86,7 +86,9 @@ def _stored(old: Result | None, relatives: Iterable[Path]) -> Iterator[Values]:
                 yield read_result(path)
 
     for result in results():
-        if result and result.provenance["fingerprint"] == fingerprint():
+        # A value that shares its name with an axis is not stored, so no axis may have gone.
+        fits = result and result.axes.keys() - {"trial"} <= grid.axes.keys()
+        if result and fits and result.provenance["fingerprint"] == fingerprint():
             yield from result.points()
             yield from result.theory.points() if result.theory else ()
 

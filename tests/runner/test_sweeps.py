@@ -72,6 +72,12 @@ def test_changed_settings_files_or_code_are_computed_afresh(computed, monkeypatc
     assert len(computed) == 4
 
 
+def test_a_value_named_like_an_earlier_axis_is_not_lost(rng):
+    y = rng.standard_normal((5, 6))
+    spikecli.run("rie", data=y, delta=[1, 2], out=".")
+    assert spikecli.run("rie", data=y, delta=2, out=".")["delta"] == 2
+
+
 def test_a_result_is_not_replaced_by_one_that_lacks_its_points():
     spikecli.run("se", delta=[1, 2], out="r.h5")
     before = Path("r.h5").read_bytes()

@@ -39,6 +39,10 @@ class Survey(NamedTuple):
     negative: int = 0
     misfit: str | None = None
 
+    @property
+    def outliers(self) -> int:
+        return self.spikes + self.negative
+
 
 def level(index: int) -> float:
     return FURTHER_LEVEL if index else LEVEL
@@ -90,26 +94,22 @@ def residual_variance(sample: Sample, top: int, bottom: int) -> float:
 
 def _fit(sample: Sample) -> Survey:
     found = _count(sample, 1.0)
-    if (
-        found.variance * sample.freedom(found.spikes + found.negative)
-        < 2 * _ROUNDING * sample.energies[1].sum()
-    ):
+    residual = found.variance * sample.freedom(found.outliers)
+    if residual < 2 * _ROUNDING * sample.energies[1].sum():  # there is no bulk to fit
         return found
     while (widening := _widening(sample, found)) > found.widening:
         found = _count(sample, widening)
     law, bulk = _bulk(sample, found)
     shares = (np.arange(len(bulk))[::-1] + 0.5) / len(bulk)
     distance = np.abs(law.cdf(bulk) - shares).max()
-    if distance > max(0.03, 3.2 / len(bulk)) or found.spikes + found.negative > max(
-        sample.side / 3, 1
-    ):
+    if distance > max(0.03, 3.2 / len(bulk)) or found.outliers > max(sample.side / 3, 1):
         reason = "the noise may be uneven or correlated, or the signal of large rank"
         return found._replace(misfit=reason)
     return found
 
 
 def _bulk(sample: Sample, found: Survey) -> tuple[NoiseLaw, Floats]:
-    law, root = noise_law(sample, found.spikes + found.negative)
+    law, root = noise_law(sample, found.outliers)
     values = sample.decomposition.values
     return law, values[found.spikes : len(values) - found.negative] / (root * found.variance**0.5)
 
