@@ -177,6 +177,14 @@ def test_missing_entries_are_filled_better_than_by_column_means(symmetric, rng):
         spikecli.run("rie", data=y)
 
 
+def test_small_matrices_show_their_noise_only_if_their_rank_is_low(rng):
+    for _ in range(60):
+        y = rng.standard_normal((300, 1)) * np.sin(np.arange(100)) + rng.standard_normal((300, 100))
+        assert spikecli.run("rie", data=y)["delta"] == pytest.approx(1, abs=0.05)
+        with pytest.raises(InputError, match="no bulk of noise"):
+            spikecli.run("rie", data=rng.standard_normal((70, 70)) @ rng.standard_normal((70, 70)))
+
+
 def test_a_replicate_may_have_gaps_and_a_shifted_baseline(rng):
     clean = rng.standard_normal((120, 3)) @ rng.standard_normal((3, 80))
     first, second = clean + rng.standard_normal((2, 120, 80))

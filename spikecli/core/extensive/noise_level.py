@@ -11,13 +11,15 @@ from spikecli.core.noise import NoiseLaw
 
 _MOST_DISTANCE = 0.011
 _LEAST_CLEARANCE = 1.5
-_LEAST_BULK = 30
+_LEAST_BULK, _SURE_BULK = 30, 150
 
 
 def bulk_variance(matrix: Decomposition) -> float | None:
     """Fit the law to the middle of the bulk, drop what lies beyond its edge, and repeat."""
     values = bulk = matrix.values
-    while len(bulk) >= max(_LEAST_BULK, len(values) / 2):
+    # Part of a short spectrum can follow the law by chance, so most of it must be left.
+    least = max(_LEAST_BULK, len(values) / 2, min(0.85 * len(values), _SURE_BULK))
+    while len(bulk) >= least:
         longer = matrix.longer - (len(values) - len(bulk))
         law = NoiseLaw(None if matrix.symmetric else len(bulk) / longer)
         centre = np.median(bulk) if matrix.symmetric else 0.0
@@ -31,8 +33,8 @@ def bulk_variance(matrix: Decomposition) -> float | None:
             scale = np.mean((bulk - centre) ** 2) ** 0.5
             shares = (np.arange(len(bulk)) + 0.5) / len(bulk)
             distance = np.abs(law.cdf((bulk - centre) / scale) - shares).max()
-            fits = distance <= max(_MOST_DISTANCE, 2 / len(bulk))
-            clear = np.abs(values - centre).max() > (_LEAST_CLEARANCE + 20 / len(values)) * edge
+            fits = distance <= max(_MOST_DISTANCE, 3 / len(bulk))
+            clear = np.abs(values - centre).max() > (_LEAST_CLEARANCE + 45 / len(values)) * edge
             return float(scale**2 * matrix.longer / longer) if fits and clear else None
         bulk = bulk[inside]
     return None
