@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 
 ROOT = Path(__file__).parent.parent
 COMMAND = str(Path(sys.executable).with_name("spikecli"))
@@ -39,6 +40,10 @@ def model_settings(row):
 def matches(value, expected, **tolerance):
     """An empty cell of a reference table stands for an undefined value."""
     return value is None if expected == "" else value == pytest.approx(float(expected), **tolerance)
+
+
+def powers(low, high):
+    return st.floats(low, high).map(lambda exponent: 10**exponent)
 
 
 def overlap2(x, y):

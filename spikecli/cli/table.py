@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from spikecli.cli.terminal import say
-from spikecli.files.result import Result
+from spikecli.files.result import Result, finite
 
 _MOST_ROWS = 60
 _MOST_REMARKS = 8
@@ -32,9 +32,6 @@ _REMARKS = ("note", "reason")
 
 
 def print_json(result: Result) -> None:
-    def finite(value: Any) -> Any:
-        return None if isinstance(value, float) and math.isinf(value) else value
-
     lines = (json.dumps({k: finite(v) for k, v in row.items()}) for row in result.rows())
     print("[\n" + ",\n".join(lines) + "\n]")
 

@@ -32,8 +32,15 @@ class NoiseLaw:
         inside = np.maximum((high**2 - square) * (1 - low**2 / square), 0)
         return np.sqrt(inside) / (np.pi * self.aspect) * (y >= 0)
 
-    def cdf(self, y: Floats) -> Floats:
-        return np.interp(y, *self._table)
+    def curve(self) -> tuple[Floats, Floats]:
+        """Places across the support, and the density there."""
+        grid = np.linspace(*self.support, 200)
+        return grid, self.density(grid)
+
+    def distance(self, values: Floats) -> float:
+        """Kolmogorov's, between the law and `values` at their middle ranks."""
+        shares = (np.arange(len(values)) + 0.5) / len(values)
+        return float(np.abs(np.interp(np.sort(values), *self._table) - shares).max())
 
     def quantile(self, share: Floats | float) -> Floats:
         nodes, mass = self._table

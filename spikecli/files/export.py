@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 
 from spikecli.core.types import Floats
 from spikecli.files.atomic import replacing
+from spikecli.files.result import finite
 
 ESTIMATE_FORMATS = (".npy", ".csv", ".mat", ".xlsx")
 TABLE_FORMATS = (".csv", ".xlsx")
@@ -38,11 +38,8 @@ def write_estimate(path: Path, suffix: str, values: Floats, labels: Labels = ())
 
 
 def rows_as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
-    def cell(value: Any) -> Any:
-        return None if isinstance(value, float) and math.isinf(value) else value
-
     text = io.StringIO()
-    _write_csv(text, iter([list(rows[0]), *([*map(cell, row.values())] for row in rows)]))
+    _write_csv(text, iter([list(rows[0]), *([*map(finite, row.values())] for row in rows)]))
     return text.getvalue()
 
 

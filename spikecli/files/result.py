@@ -107,6 +107,11 @@ class Result(Mapping[str, Floats]):
             yield values | {name: a for name in arrays if (a := self.array(name, index))}
 
 
+def finite(value: Scalar) -> Scalar:
+    """For JSON and CSV, in which an infinity is written as an undefined value is."""
+    return None if isinstance(value, float) and math.isinf(value) else value
+
+
 def gather(axes: Mapping[str, Floats], points: Sequence[Values]) -> dict[str, Variable]:
     """Arrange the values of `points`, given in grid order, over `axes`."""
     shape = tuple(len(axis) for axis in axes.values())

@@ -9,7 +9,7 @@ from spikecli.core.extensive.decomposition import Decomposition
 from spikecli.core.extensive.signals import Atoms, Product, Wigner, Wishart
 from spikecli.core.extensive.symmetric import spherical_integral, wigner_limit
 from spikecli.core.noise import NoiseLaw
-from tests.helpers import symmetric_noise
+from tests.helpers import powers, symmetric_noise
 
 CHANNELS = [
     channels.Gaussian(0.5),
@@ -18,10 +18,6 @@ CHANNELS = [
     channels.Sign(0.3),
     channels.Laplace(0.5),
 ]
-
-
-def powers(low, high):
-    return st.floats(low, high).map(lambda exponent: 10**exponent)
 
 
 SIGNALS = st.one_of(

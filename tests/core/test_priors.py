@@ -14,6 +14,7 @@ from spikecli.core.priors.generative import Layer, Prior
 from spikecli.core.priors.piecewise import Piecewise
 from spikecli.core.priors.separable import GAUSSIAN, SEPARABLE, Separable
 from spikecli.core.priors.truncated import interval, upper_tail
+from tests.helpers import powers
 
 PRIORS = {name: make(0.3) for name, make in SEPARABLE.items()}
 PRIORS["mixture"] = Separable.of((0.2, 2, 0.3), (0.8, -0.5, 0))
@@ -27,10 +28,6 @@ B, OMEGA = np.linspace(-3, 4, 9), np.linspace(1.5, -2, 9)
 
 def slope(function, step=1e-4):
     return (function(step) - function(-step)) / (2 * step)
-
-
-def powers(low, high):
-    return st.floats(low, high).map(lambda exponent: 10**exponent)
 
 
 @priors

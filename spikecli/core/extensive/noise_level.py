@@ -31,8 +31,7 @@ def bulk_variance(matrix: Decomposition) -> float | None:
         if inside.all():  # with the outliers gone, moments are steadier than medians
             centre = bulk.mean() if matrix.symmetric else 0.0
             scale = np.mean((bulk - centre) ** 2) ** 0.5
-            shares = (np.arange(len(bulk)) + 0.5) / len(bulk)
-            distance = np.abs(law.cdf((bulk - centre) / scale) - shares).max()
+            distance = law.distance((bulk - centre) / scale)
             fits = distance <= max(_MOST_DISTANCE, 3 / len(bulk))
             clear = np.abs(values - centre).max() > (_LEAST_CLEARANCE + 45 / len(values)) * edge
             return float(scale**2 * matrix.longer / longer) if fits and clear else None

@@ -100,8 +100,7 @@ def _fit(sample: Sample) -> Survey:
     while (widening := _widening(sample, found)) > found.widening:
         found = _count(sample, widening)
     law, bulk = _bulk(sample, found)
-    shares = (np.arange(len(bulk))[::-1] + 0.5) / len(bulk)
-    distance = np.abs(law.cdf(bulk) - shares).max()
+    distance = law.distance(bulk)
     if distance > max(0.03, 3.2 / len(bulk)) or found.outliers > max(sample.side / 3, 1):
         reason = "the noise may be uneven or correlated, or the signal of large rank"
         return found._replace(misfit=reason)

@@ -127,8 +127,7 @@ def _bulk_variance(parts: Decomposition, name: str) -> float:
 
 def _shrink(parts: Decomposition, delta: float) -> tuple[Floats, Values]:
     xi = empirical.shrink(parts.values, delta, parts.aspect)
-    law, scale = NoiseLaw(parts.aspect), delta**0.5
-    grid = np.linspace(*law.support, 200)
+    (grid, density), scale = NoiseLaw(parts.aspect).curve(), delta**0.5
     error = empirical.estimated_error(parts.values, xi, delta, parts.aspect)
     return parts.rebuild(xi), {
         "estimator": "empirical",
@@ -137,7 +136,7 @@ def _shrink(parts: Decomposition, delta: float) -> tuple[Floats, Values]:
         "spectrum": Array(("mode",), parts.values / scale),
         "shrunk": Array(("mode",), xi / scale),
         "density_grid": Array(("node",), grid),
-        "noise_density": Array(("node",), law.density(grid)),
+        "noise_density": Array(("node",), density),
     }
 
 

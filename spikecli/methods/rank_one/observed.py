@@ -155,12 +155,11 @@ def _spectrum(seen: Observed) -> Values:
     if sample.is_large:
         bulk = scaled(sample.corner)
         values = np.append(values[: seen.survey.spikes], bulk[bulk <= values[seen.survey.spikes]])
-    law = noise_law(sample)[0]
-    grid = np.linspace(*law.support, 200)
+    grid, density = noise_law(sample)[0].curve()
     return {
         "spectrum": Array(("mode",), values),
         "density_grid": Array(("node",), grid),
-        "noise_density": Array(("node",), law.density(grid)),
+        "noise_density": Array(("node",), density),
     }
 
 
