@@ -13,9 +13,9 @@ import numpy as np
 
 import spikecli
 from spikecli.core.ensembles.operators import symmetric_gaussian
-from spikecli.core.extensive.decomposition import Decomposition
 from spikecli.core.extensive.signals import Atoms, Product, Wigner, Wishart
 from spikecli.core.priors.learned import standardized
+from spikecli.core.rmt.decomposition import Decomposition
 from spikecli.files.read import read_matrix
 
 RNG = np.random.default_rng(0)

@@ -14,11 +14,11 @@ import numpy as np
 from spikecli.errors import InputError, unknown
 from spikecli.files import binary, datasets
 from spikecli.files.atomic import file_digest
+from spikecli.files.block import Parsed, read_table
 from spikecli.files.layout import Layout
 from spikecli.files.machine import gigabytes, usable_memory
-from spikecli.files.matrix import Matrix
 from spikecli.files.sheets import read_sheet
-from spikecli.files.table import Table, read_table
+from spikecli.files.table import Table
 from spikecli.files.text import read_text
 
 _TEXT_EXPANSION = 12
@@ -26,7 +26,7 @@ _MAGNITUDES = (1e-60, 1e60)
 _BINARY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".xlsx")
 
 
-def read_matrix(reference: str, role: str = "data", words: Sequence[str] = ()) -> Matrix:
+def read_matrix(reference: str, role: str = "data", words: Sequence[str] = ()) -> Table:
     """Read `FILE`, `FILE:name` or a named data set, for the setting `role`."""
     layout = Layout.of(role, words)
     path, wanted = _locate(reference)
@@ -42,11 +42,11 @@ def read_matrix(reference: str, role: str = "data", words: Sequence[str] = ()) -
     return replace(_matrix(table, reference, layout), digest=digest, path=path)
 
 
-def from_array(array: Any, name: str, role: str = "data", words: Sequence[str] = ()) -> Matrix:
+def from_array(array: Any, name: str, role: str = "data", words: Sequence[str] = ()) -> Table:
     """Take an array, a sparse matrix or a data frame that was passed from Python."""
-    table = Table(array)
+    table = Parsed(array)
     if hasattr(array, "columns"):
-        table = Table(array, tuple(map(str, array.index)), tuple(map(str, array.columns)))
+        table = Parsed(array, tuple(map(str, array.index)), tuple(map(str, array.columns)))
     matrix = _matrix(table, name, Layout.of(role, words))
     digest = hashlib.sha256(repr(matrix.values.shape).encode())
     digest.update(matrix.values.data)
@@ -69,7 +69,7 @@ def _locate(reference: str) -> tuple[Path, str | None]:
     raise InputError(f"{path}: no such file" + (f"; {hint}" if hint.endswith("?") else ""))
 
 
-def _read(path: Path, wanted: str | None, layout: Layout) -> Table:
+def _read(path: Path, wanted: str | None, layout: Layout) -> Parsed:
     with path.open("rb") as raw:
         packed = raw.read(2) == b"\x1f\x8b"
         raw.seek(0)
@@ -126,13 +126,13 @@ def _refuse_known(head: bytes, path: Path) -> None:
         raise InputError(f"the file is truncated, or is not a {path.suffix} file")
 
 
-def _plain(array: Any, layout: Layout) -> Table:
+def _plain(array: Any, layout: Layout) -> Parsed:
     if (layout.header, layout.labels, layout.decimal_comma) != (None, None, None):
         raise InputError("is not a table, so of the layouts only transpose applies")
-    return Table(array)
+    return Parsed(array)
 
 
-def _matrix(table: Table, name: str, layout: Layout) -> Matrix:
+def _matrix(table: Parsed, name: str, layout: Layout) -> Table:
     try:
         values = _as_floats(table.values)
     except InputError as error:
@@ -148,7 +148,7 @@ def _matrix(table: Table, name: str, layout: Layout) -> Matrix:
     if layout.transpose:
         values, rows, columns, image_shape = values.T, columns, rows, None
     values = np.ascontiguousarray(np.atleast_2d(values))
-    matrix = Matrix(values, name, "", None, rows, columns, image_shape, notes)
+    matrix = Table(values, name, "", None, rows, columns, image_shape, notes)
     largest = max(map(abs, matrix.limits))
     if np.isinf(largest):
         row, column = np.argwhere(np.isinf(values))[0]

@@ -8,12 +8,12 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from spikecli.core.types import Floats
-from spikecli.files.matrix import Matrix
 from spikecli.files.result import Values
+from spikecli.files.table import Table
 from spikecli.spec.schema import Options
 
 OptionsT = TypeVar("OptionsT", bound=Options)
-Inputs = Mapping[str, Matrix]
+Inputs = Mapping[str, Table]
 """The files that were read, under the names that the options give them."""
 
 

@@ -28,10 +28,10 @@ class Rie(Method[RieOptions]):
         steps = _STEPS.get(options.chosen_estimator, 1)
         if options.data:
             matrix = inputs[options.data]
-            size, steps = matrix.values.size, 1 if matrix.is_complete else _STEPS["ep"]
-            seconds = steps * _DECOMPOSITION_SECONDS * size * min(matrix.values.shape)
+            size, steps = matrix.dense.size, 1 if matrix.is_complete else _STEPS["ep"]
+            seconds = steps * _DECOMPOSITION_SECONDS * size * min(matrix.shape)
             return Cost(0.01 + seconds, 8 * size * (7 if steps == 1 else 14), stored=8 * size)
-        atoms = inputs[options.signal].values.size if options.signal in inputs else 1
+        atoms = inputs[options.signal].dense.size if options.signal in inputs else 1
         theory = steps * (3e-3 + 1e-6 * atoms**2)
         if options.trials == 0:
             return Cost(theory, stored=2e4 * options.spectrum)

@@ -1,11 +1,11 @@
 """Reading every file that the settings name, once."""
 
 from spikecli.errors import InputError
-from spikecli.files.matrix import Matrix
+from spikecli.files.table import Table
 from spikecli.spec.settings import Settings, is_file, locating
 
 
-def read_inputs(settings: Settings) -> dict[str, Matrix]:
+def read_inputs(settings: Settings) -> dict[str, Table]:
     fields = settings.fields
     references = {
         name: key

@@ -4,11 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
-from spikecli.core.extensive import channels, empirical, pgy
-from spikecli.core.extensive.decomposition import Decomposition
+from spikecli.core.extensive import channels, pgy
 from spikecli.core.extensive.signals import Atoms, Product, Wigner, Wishart
 from spikecli.core.extensive.symmetric import spherical_integral, wigner_limit
-from spikecli.core.noise import NoiseLaw
+from spikecli.core.rmt import shrinkage
+from spikecli.core.rmt.bulk import BulkLaw
+from spikecli.core.rmt.decomposition import Decomposition
 from tests.helpers import powers, symmetric_noise
 
 CHANNELS = [
@@ -50,7 +51,7 @@ def test_large_noise_on_a_nearly_square_product():
 def test_the_spherical_integral_agrees_with_an_exact_one_dimensional_form(theta):
     """It is an inverse Laplace transform of det(z − Y)^(−1/2), taken through the saddle."""
     m = 1500
-    y = NoiseLaw().quantile((np.arange(m) + 0.5) / m)
+    y = BulkLaw().quantile((np.arange(m) + 0.5) / m)
 
     def log_integral(values):
         grid = values.max() + np.geomspace(1e-6, 10, 2000)
@@ -112,7 +113,7 @@ def test_a_decomposition_rebuilds_its_matrix(rows, columns, symmetric, offset):
 )
 def test_the_empirical_shrinker_is_finite_ordered_and_free_of_units(values, delta, aspect):
     y = np.sort(values) + 1e-3
-    xi = empirical.shrink(y, delta, aspect)
+    xi = shrinkage.shrink(y, delta, aspect)
     assert np.isfinite(xi).all()
     assert (np.diff(xi) >= 0).all()
-    assert empirical.shrink(8 * y, 64 * delta, aspect) == pytest.approx(8 * xi)
+    assert shrinkage.shrink(8 * y, 64 * delta, aspect) == pytest.approx(8 * xi)

@@ -3,11 +3,11 @@ import pytest
 
 from spikecli.core.ensembles.operators import dense
 from spikecli.core.ensembles.planted import with_weights
-from spikecli.core.noise import NoiseLaw
 from spikecli.core.priors.activations import ACTIVATIONS
 from spikecli.core.priors.generative import Layer, Prior
 from spikecli.core.priors.piecewise import Piecewise
 from spikecli.core.priors.separable import GAUSSIAN, Separable
+from spikecli.core.rmt.bulk import BulkLaw
 from spikecli.core.spectral import lamp, sample
 from spikecli.core.spectral.factor import second_moment
 from spikecli.core.spectral.null import tracy_widom_tail
@@ -79,8 +79,8 @@ def test_tracy_widom_has_its_published_quantiles():
 
 
 def test_the_noise_laws_have_their_published_medians():
-    assert NoiseLaw().quantile(0.75) == pytest.approx(0.8079455, abs=1e-6)
-    assert [NoiseLaw(a).quantile(0.5) ** 2 for a in (1, 0.5)] == pytest.approx(
+    assert BulkLaw().quantile(0.75) == pytest.approx(0.8079455, abs=1e-6)
+    assert [BulkLaw(a).quantile(0.5) ** 2 for a in (1, 0.5)] == pytest.approx(
         [0.6527759, 0.8304659], abs=1e-6
     )
 

@@ -5,7 +5,7 @@ import pytest
 
 import spikecli
 from spikecli import InputError
-from spikecli.core.extensive.decomposition import Decomposition
+from spikecli.core.rmt.decomposition import Decomposition
 from tests.helpers import symmetric_noise
 
 

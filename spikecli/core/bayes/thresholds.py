@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from spikecli.core.bayes.cells import CEILING, Cells
 from spikecli.core.bayes.fixed_points import UNINFORMED, differ, follow, solve
-from spikecli.core.roots import boundary
+from spikecli.core.linalg.roots import boundary
 from spikecli.core.types import Floats
 
 _SCAN_STEP = 0.25

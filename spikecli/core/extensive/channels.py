@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spikecli.core.linalg.quadrature import gaussian_rule, panels
 from spikecli.core.priors.denoiser import blend, softmax
 from spikecli.core.priors.truncated import upper_tail
-from spikecli.core.quadrature import gaussian_rule, panels
 from spikecli.core.types import Floats
 
 

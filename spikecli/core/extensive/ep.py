@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.extensive import empirical
 from spikecli.core.extensive.channels import Channel, Missing
-from spikecli.core.extensive.decomposition import Decomposition
 from spikecli.core.extensive.signals import Signal
+from spikecli.core.rmt import shrinkage
+from spikecli.core.rmt.decomposition import Decomposition
 from spikecli.core.types import Floats, Schedule, Status
 
 Shrinker = Callable[[Decomposition, float], tuple[Floats, float]]
@@ -46,8 +46,8 @@ def without_prior(
     """Fill and denoise a matrix with NaN for its missing entries, from its row and column means."""
 
     def shrinker(matrix: Decomposition, noise: float) -> tuple[Floats, float]:
-        xi = empirical.shrink(matrix.values, noise, matrix.aspect)
-        return xi, empirical.divergence(matrix.values, xi, noise, matrix.aspect)
+        xi = shrinkage.shrink(matrix.values, noise, matrix.aspect)
+        return xi, shrinkage.divergence(matrix.values, xi, noise, matrix.aspect)
 
     apart = np.where(np.eye(len(y), dtype=bool), np.nan, y) if symmetric else y
     level = np.nanmean(apart)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.quadrature import legendre
+from spikecli.core.linalg.quadrature import legendre
 from spikecli.core.types import Floats
 
 _ORDERS = (24, 48)

@@ -6,8 +6,8 @@ law, and values well clear of it to show that the signal lies elsewhere.
 
 import numpy as np
 
-from spikecli.core.extensive.decomposition import Decomposition
-from spikecli.core.noise import NoiseLaw
+from spikecli.core.rmt.bulk import BulkLaw
+from spikecli.core.rmt.decomposition import Decomposition
 
 _MOST_DISTANCE = 0.011
 _LEAST_CLEARANCE = 1.5
@@ -21,7 +21,7 @@ def bulk_variance(matrix: Decomposition) -> float | None:
     least = max(_LEAST_BULK, len(values) / 2, min(0.85 * len(values), _SURE_BULK))
     while len(bulk) >= least:
         longer = matrix.longer - (len(values) - len(bulk))
-        law = NoiseLaw(None if matrix.symmetric else len(bulk) / longer)
+        law = BulkLaw(None if matrix.symmetric else len(bulk) / longer)
         centre = np.median(bulk) if matrix.symmetric else 0.0
         scale = np.median(np.abs(bulk - centre)) / law.quantile(0.75 if matrix.symmetric else 0.5)
         if scale <= 1e-9 * np.abs(values).max():

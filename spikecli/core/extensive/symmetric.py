@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from spikecli.core.extensive.limit import Limit, Nodes, complex_root, integrate, support
-from spikecli.core.roots import boundary
+from spikecli.core.linalg.roots import boundary
 from spikecli.core.types import Floats
 
 _CHUNK = 400_000

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from spikecli.core.linalg.quadrature import gaussian_rule
 from spikecli.core.priors.activation import Activation
 from spikecli.core.priors.denoiser import Posterior
-from spikecli.core.quadrature import gaussian_rule
 from spikecli.core.types import Floats
 
 _REACH = 24.0

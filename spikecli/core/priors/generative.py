@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spikecli.core.linalg.quadrature import gaussian_rule
 from spikecli.core.priors.activation import Activation
 from spikecli.core.priors.denoiser import Posterior
 from spikecli.core.priors.gaussian import Spectrum
 from spikecli.core.priors.separable import Separable
-from spikecli.core.quadrature import gaussian_rule
 from spikecli.core.types import Floats
 
 _NO_MEAN = 1e-10

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from spikecli.core.linalg.quadrature import normal_density, panels
 from spikecli.core.priors.activation import Activation
 from spikecli.core.priors.denoiser import Averages, Posterior, blend, log_evidence, softmax
 from spikecli.core.priors.truncated import interval, upper_tail
-from spikecli.core.quadrature import normal_density, panels
 from spikecli.core.types import Floats
 
 _STEPS = np.arange(-8, 9, 2)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spikecli.core.linalg.quadrature import panels
 from spikecli.core.priors.denoiser import Averages, blend, log_evidence, softmax
-from spikecli.core.quadrature import panels
 from spikecli.core.types import Floats
 
 

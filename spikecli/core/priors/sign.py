@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import erfcx, ndtr
 
+from spikecli.core.linalg.quadrature import normal_density
 from spikecli.core.priors.denoiser import Averages, Posterior
 from spikecli.core.priors.piecewise import Piecewise
-from spikecli.core.quadrature import normal_density
 from spikecli.core.types import Floats
 
 # Trapezoid nodes. The averages are even in t = ω/√V, so half of its line is enough.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spikecli.core.roots import boundary
+from spikecli.core.linalg.roots import boundary
 from spikecli.core.spectral.law import Law, Transform
 from spikecli.core.types import Floats
 

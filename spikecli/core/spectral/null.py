@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import airy
 
 from spikecli.core.ensembles.operators import symmetric_gaussian
-from spikecli.core.quadrature import panels
+from spikecli.core.linalg.quadrature import panels
 from spikecli.core.types import Floats
 
 DRAWS = 999

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.noise import NoiseLaw
+from spikecli.core.rmt.bulk import BulkLaw
 from spikecli.core.spectral.flips import flip_p_value
 from spikecli.core.spectral.null import SimulatedNull, tracy_widom_tail
 from spikecli.core.spectral.sample import Sample
@@ -79,10 +79,10 @@ def _confirm(sample: Sample, found: Survey) -> Survey:
     return found._replace(p_values=p_values)
 
 
-def noise_law(sample: Sample, removed: int = 0) -> tuple[NoiseLaw, float]:
+def noise_law(sample: Sample, removed: int = 0) -> tuple[BulkLaw, float]:
     """The law of the bulk, and the √size by which unit noise scales it."""
     longer = max(sample.rows, sample.columns) - removed
-    return NoiseLaw(None if sample.symmetric else (sample.side - removed) / longer), longer**0.5
+    return BulkLaw(None if sample.symmetric else (sample.side - removed) / longer), longer**0.5
 
 
 def residual_variance(sample: Sample, top: int, bottom: int) -> float:
@@ -107,7 +107,7 @@ def _fit(sample: Sample) -> Survey:
     return found
 
 
-def _bulk(sample: Sample, found: Survey) -> tuple[NoiseLaw, Floats]:
+def _bulk(sample: Sample, found: Survey) -> tuple[BulkLaw, Floats]:
     law, root = noise_law(sample, found.outliers)
     values = sample.decomposition.values
     return law, values[found.spikes : len(values) - found.negative] / (root * found.variance**0.5)

@@ -2,21 +2,22 @@
 
 import numpy as np
 
-from spikecli.core.extensive import empirical, ep
-from spikecli.core.extensive.decomposition import Decomposition
+from spikecli.core.extensive import ep
 from spikecli.core.extensive.noise_level import bulk_variance
-from spikecli.core.noise import NoiseLaw
+from spikecli.core.rmt import shrinkage
+from spikecli.core.rmt.bulk import BulkLaw
+from spikecli.core.rmt.decomposition import Decomposition
 from spikecli.core.types import Floats, Schedule
 from spikecli.errors import InputError
-from spikecli.files.matrix import Matrix
 from spikecli.files.result import Array, Values
+from spikecli.files.table import Table
 from spikecli.methods.base import Context, Inputs
 from spikecli.spec.extensive import RieOptions
 
 
 def check(options: RieOptions, inputs: Inputs) -> None:
     matrix = inputs[options.data or ""]
-    if min(matrix.values.shape) < 2:
+    if min(matrix.shape) < 2:
         raise InputError(f"{matrix.name} is {matrix.size_text}, which is a vector and not a matrix")
     matrix.require_varied()
     applies = "empirical" if matrix.is_complete else "ep"
@@ -43,9 +44,9 @@ def check(options: RieOptions, inputs: Inputs) -> None:
             )
 
 
-def _check_replicate(matrix: Matrix, other: Matrix) -> None:
-    if other.values.shape != matrix.values.shape:
-        fits = other.values.shape[::-1] == matrix.values.shape
+def _check_replicate(matrix: Table, other: Table) -> None:
+    if other.shape != matrix.shape:
+        fits = other.shape[::-1] == matrix.shape
         hint = "; its transpose would fit (--layout replicate:transpose)" if fits else ""
         raise InputError(
             f"{other.name} is {other.size_text}, and {matrix.name} is {matrix.size_text}{hint}"
@@ -58,12 +59,12 @@ def _check_replicate(matrix: Matrix, other: Matrix) -> None:
     ):
         if own and theirs and own != theirs and set(own) == set(theirs):
             raise InputError(f"{other.name} has the labels of {matrix.name} in another order")
-    if not np.fmax.reduce(gap := matrix.values - other.values, None) > np.fmin.reduce(gap, None):
+    if not np.fmax.reduce(gap := matrix.dense - other.dense, None) > np.fmin.reduce(gap, None):
         raise InputError(f"{other.name} differs from {matrix.name} by no noise")
 
 
 def denoise(options: RieOptions, context: Context) -> Values:
-    matrix: Matrix = context.prepared[options.data]
+    matrix: Table = context.prepared[options.data]
     y, symmetric, delta, share = _values(matrix), matrix.is_symmetric, options.delta, 1.0
     notes = [f"Read a {matrix.size_text} matrix, {'symmetric' if symmetric else 'not symmetric'}."]
     if options.replicate:
@@ -109,9 +110,9 @@ def _average(first: Floats, second: Floats) -> tuple[Floats, float]:
     return mean, 1 - 0.5 * np.sum(~np.isnan(both)) / np.sum(~np.isnan(mean))
 
 
-def _values(matrix: Matrix) -> Floats:
+def _values(matrix: Table) -> Floats:
     """An entry of a symmetric matrix is not missing if its mirror image is there."""
-    y = matrix.values
+    y = matrix.dense
     return np.where(np.isnan(y), y.T, y) if matrix.is_symmetric and not matrix.is_complete else y
 
 
@@ -126,9 +127,9 @@ def _bulk_variance(parts: Decomposition, name: str) -> float:
 
 
 def _shrink(parts: Decomposition, delta: float) -> tuple[Floats, Values]:
-    xi = empirical.shrink(parts.values, delta, parts.aspect)
-    (grid, density), scale = NoiseLaw(parts.aspect).curve(), delta**0.5
-    error = empirical.estimated_error(parts.values, xi, delta, parts.aspect)
+    xi = shrinkage.shrink(parts.values, delta, parts.aspect)
+    (grid, density), scale = BulkLaw(parts.aspect).curve(), delta**0.5
+    error = shrinkage.estimated_error(parts.values, xi, delta, parts.aspect)
     return parts.rebuild(xi), {
         "estimator": "empirical",
         # Stein's estimate scatters by about 2Δ/m. Far below zero, it refutes Δ.

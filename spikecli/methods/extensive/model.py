@@ -26,7 +26,7 @@ def signal_of(options: RieOptions, inputs: Inputs) -> signals.Signal:
             return signals.Atoms(np.array([-1.0, 1.0]))
         case "product":
             return signals.Product(options.alpha, options.aspect)
-    return signals.Atoms(inputs[options.signal].values.ravel())
+    return signals.Atoms(inputs[options.signal].dense.ravel())
 
 
 def channel_of(options: RieOptions) -> channels.Channel:
@@ -67,7 +67,7 @@ def check(options: RieOptions, inputs: Inputs) -> None:
         matrix = inputs[options.signal]
         matrix.require_complete()
         matrix.require_varied()
-        if min(matrix.values.shape) > 1 or matrix.values.size > _MOST_ATOMS:
+        if min(matrix.shape) > 1 or matrix.dense.size > _MOST_ATOMS:
             raise InputError(
                 f"{matrix.name} is {matrix.size_text}; a signal is one row or column of at most "
                 f"{_MOST_ATOMS} eigenvalues. To denoise a matrix, use --data",

@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from spikecli.core.extensive import empirical, ep, factors, pgy
+from spikecli.core.extensive import ep, factors, pgy
 from spikecli.core.extensive.bigamp import bigamp
-from spikecli.core.extensive.decomposition import Decomposition
 from spikecli.core.extensive.limit import Limit
 from spikecli.core.extensive.signals import Signal
+from spikecli.core.rmt import shrinkage
+from spikecli.core.rmt.decomposition import Decomposition
 from spikecli.core.types import Floats, Schedule
 from spikecli.files.result import Array, Values
 from spikecli.methods.base import Context, Point
@@ -115,8 +116,8 @@ def _estimate(point: Point[RieOptions], seen: _Seen, context: Context) -> tuple[
     elif name == "rie" and seen.limit:
         xi = seen.limit.shrink(y)
     else:
-        xi = empirical.shrink(y, channel.delta, seen.matrix.aspect)
-        values["estimated_mse"] = empirical.estimated_error(
+        xi = shrinkage.shrink(y, channel.delta, seen.matrix.aspect)
+        values["estimated_mse"] = shrinkage.estimated_error(
             y, xi, channel.delta, seen.matrix.aspect
         )
     return seen.matrix.rebuild(xi), values | {"shrunk": Array(("mode",), xi)}

@@ -7,7 +7,7 @@ import numpy as np
 
 from spikecli.core.priors.gaussian import Gaussian, Mixture, Spectrum, positive_part
 from spikecli.errors import InputError
-from spikecli.files.matrix import Matrix
+from spikecli.files.table import Table
 
 _ROUNDING = 1e-6
 
@@ -20,9 +20,9 @@ class Covariance(NamedTuple):
 
 
 @lru_cache(maxsize=4)
-def read_covariance(matrix: Matrix) -> Covariance:
+def read_covariance(matrix: Table) -> Covariance:
     matrix.require_complete()
-    values = matrix.values
+    values = matrix.dense
     if 1 in values.shape:
         return Covariance(spectrum_of(tuple(values.flat), "covariance"))
     if not matrix.is_symmetric:

@@ -50,7 +50,7 @@ class Estimator(Method[OptionsT]):
         if first.data or first.delta:
             return {}
         if name := first.spikes or first.examples:
-            rho = 1 if first.standardize else np.nanmean(inputs[name].values[:1000] ** 2)
+            rho = 1 if first.standardize else np.nanmean(inputs[name].dense[:1000] ** 2)
             unit = models.round_to_two(rho**2 if first.model == "wigner" else rho) or 1.0
             return {"delta": [float(f"{unit * delta:.3g}") for delta in _SIGNAL_DELTAS]}
         return {

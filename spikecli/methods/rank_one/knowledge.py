@@ -51,7 +51,7 @@ class Knowledge:
 
     def _weights(self, options: EstimatorOptions) -> list[Floats]:
         names = None if "weights" in options.unused() else options.weights
-        return [self.inputs[name].values for name in names or ()]
+        return [self.inputs[name].dense for name in names or ()]
 
 
 def prepare(
@@ -99,7 +99,7 @@ def _check_weights(options: EstimatorOptions, inputs: Inputs) -> None:
             "weights",
         )
     for below, above in pairwise(matrices):
-        if above.values.shape[1] != len(below.values):
+        if above.shape[1] != len(below.dense):
             raise InputError(
                 f"{above.name} is {above.size_text} and cannot follow {below.name}, which is "
                 f"{below.size_text}; weights are outputs x inputs, the input layer first",
@@ -107,8 +107,8 @@ def _check_weights(options: EstimatorOptions, inputs: Inputs) -> None:
             )
     for matrix in matrices:
         matrix.require_complete()
-        spread = np.linalg.norm(matrix.values) / matrix.values.size**0.5
-        if abs(np.log(spread + 1e-300)) > 0.1 + 3 / matrix.values.size**0.5:
+        spread = np.linalg.norm(matrix.dense) / matrix.dense.size**0.5
+        if abs(np.log(spread + 1e-300)) > 0.1 + 3 / matrix.dense.size**0.5:
             raise InputError(
                 f"the entries of {matrix.name} have size {spread:.3g}, and the model needs 1: a "
                 "layer computes φ(Wh/√k), and does the dividing itself",

@@ -12,16 +12,16 @@ from spikecli.core.priors.gaussian import Gaussian, Mixture
 from spikecli.core.priors.learned import standardized
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
-from spikecli.files.matrix import Matrix
+from spikecli.files.table import Table
 from spikecli.methods.base import Inputs
 from spikecli.spec.rank_one import EstimatorOptions
 
 _LEAST_EXAMPLES = 3
 
 
-def signals(matrix: Matrix, standardize: bool, count: int | None = None) -> Floats:
+def signals(matrix: Table, standardize: bool, count: int | None = None) -> Floats:
     """The first `count` rows, as examples or spikes."""
-    rows = matrix.values[:count]
+    rows = matrix.dense[:count]
     empty = np.ptp(rows, axis=1) == 0 if standardize else ~rows.any(axis=1)
     if empty.any() and (standardize or count):
         why = "constant, and cannot be standardized" if standardize else "zero"
@@ -29,9 +29,9 @@ def signals(matrix: Matrix, standardize: bool, count: int | None = None) -> Floa
     return standardized(rows) if standardize else rows
 
 
-def check_examples(matrix: Matrix) -> None:
+def check_examples(matrix: Table) -> None:
     matrix.require_complete("; examples must be complete")
-    if len(matrix.values) < _LEAST_EXAMPLES:
+    if len(matrix.dense) < _LEAST_EXAMPLES:
         raise InputError(
             f"{matrix.name} is {matrix.size_text}; at least {_LEAST_EXAMPLES} examples are "
             "needed, one per row",
@@ -58,8 +58,8 @@ def to_table(prior: Mixture) -> Floats:
     return np.concatenate(rows)
 
 
-def check_table(matrix: Matrix) -> None:
-    table = matrix.values
+def check_table(matrix: Table) -> None:
+    table = matrix.dense
     weights = table[:, 0]
     axes = table[weights == 0, 2:]
     if not (
@@ -72,8 +72,8 @@ def check_table(matrix: Matrix) -> None:
         raise InputError(f"{matrix.name} is not a prior that --save-prior wrote", "load_prior")
 
 
-def from_table(matrix: Matrix) -> Mixture:
-    table, weights = matrix.values, matrix.values[:, 0]
+def from_table(matrix: Table) -> Mixture:
+    table, weights = matrix.dense, matrix.dense[:, 0]
     parts = np.split(table, np.flatnonzero(weights)[1:])
     components = (
         Gaussian(t[0, 2:].copy(), t[1:, 2:].copy(), t[1:, 1].copy(), t[0, 1]) for t in parts

@@ -13,8 +13,8 @@ from spikecli.core.spectral.sample import WHOLE_SPECTRUM, Sample
 from spikecli.core.spectral.survey import Survey, noise_law, survey
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
-from spikecli.files.matrix import Matrix
 from spikecli.files.result import Array, Values
+from spikecli.files.table import Table
 from spikecli.methods.base import Cost
 from spikecli.spec.rank_one import EstimatorOptions
 
@@ -30,12 +30,12 @@ class Spike(NamedTuple):
     theta: float
 
 
-def is_wigner(options: EstimatorOptions, matrix: Matrix) -> bool:
+def is_wigner(options: EstimatorOptions, matrix: Table) -> bool:
     return options.model == "wigner" if "model" in options.model_fields_set else matrix.is_symmetric
 
 
-def check_data(options: EstimatorOptions, matrix: Matrix) -> None:
-    if min(matrix.values.shape) < _LEAST_SIDE:
+def check_data(options: EstimatorOptions, matrix: Table) -> None:
+    if min(matrix.shape) < _LEAST_SIDE:
         raise InputError(
             f"{matrix.name} is {matrix.size_text}; telling signal from noise needs at least "
             f"{_LEAST_SIDE} rows and columns"
@@ -44,20 +44,16 @@ def check_data(options: EstimatorOptions, matrix: Matrix) -> None:
     matrix.require_varied()
     if is_wigner(options, matrix) and not matrix.is_symmetric:
         raise InputError(f"{matrix.name} is not symmetric, as the wigner model needs", "model")
-    if (
-        not is_wigner(options, matrix)
-        and options.center
-        and not np.ptp(matrix.values, axis=0).any()
-    ):
+    if not is_wigner(options, matrix) and options.center and not np.ptp(matrix.dense, axis=0).any():
         raise InputError(f"{matrix.name}: every row is the same, so centring leaves nothing")
-    most = min(matrix.values.shape) - 1
+    most = min(matrix.shape) - 1
     if (rank := getattr(options, "rank", None)) and rank > most:
         raise InputError(f"rank may be at most {most} for a {matrix.size_text} matrix", "rank")
 
 
-def data_cost(matrix: Matrix) -> Cost:
-    side = min(*matrix.values.shape, WHOLE_SPECTRUM)
-    return Cost(0.05 + 2e-10 * side * matrix.values.size, matrix.values.nbytes + 40 * side**2)
+def data_cost(matrix: Table) -> Cost:
+    side = min(*matrix.shape, WHOLE_SPECTRUM)
+    return Cost(0.05 + 2e-10 * side * matrix.dense.size, matrix.dense.nbytes + 40 * side**2)
 
 
 @dataclass(frozen=True)
@@ -89,7 +85,7 @@ class Observed:
         return Spike(u * (known * self.sample.rows) ** 0.5 / np.linalg.norm(u), v, theta)
 
 
-def observe(options: EstimatorOptions, matrix: Matrix) -> Observed:
+def observe(options: EstimatorOptions, matrix: Table) -> Observed:
     sample, found = _surveyed(matrix, is_wigner(options, matrix), options.center)
     misfit = found.misfit
     if not sample.symmetric and sample.values.shape[0] == sample.columns > 20:
@@ -105,9 +101,9 @@ def observe(options: EstimatorOptions, matrix: Matrix) -> Observed:
 
 
 @lru_cache(maxsize=1)
-def _surveyed(matrix: Matrix, symmetric: bool, center: bool) -> tuple[Sample, Survey]:
-    mean = matrix.values.mean(axis=0) if center and not symmetric else None
-    return survey(Sample(matrix.values, symmetric, mean))
+def _surveyed(matrix: Table, symmetric: bool, center: bool) -> tuple[Sample, Survey]:
+    mean = matrix.dense.mean(axis=0) if center and not symmetric else None
+    return survey(Sample(matrix.dense, symmetric, mean))
 
 
 def report(

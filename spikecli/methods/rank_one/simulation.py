@@ -113,10 +113,10 @@ def check_simulation(options: EstimatorOptions, inputs: Inputs) -> None:
     if options.spikes:
         spikes = inputs[options.spikes]
         spikes.require_complete("; spikes must be complete")
-        if not 0 < options.trials <= len(spikes.values) or p < 2:
+        if not 0 < options.trials <= len(spikes.dense) or p < 2:
             raise InputError(
                 f"{spikes.name} is {spikes.size_text}: with one spike per row, trials must be "
-                f"from 1 to {len(spikes.values)}, and a row needs two entries",
+                f"from 1 to {len(spikes.dense)}, and a row needs two entries",
                 "trials",
             )
     elif options.learns and options.trials == 0:

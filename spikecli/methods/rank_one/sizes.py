@@ -15,7 +15,7 @@ def given_length(options: EstimatorOptions, inputs: Inputs) -> int | None:
     for key in ("data", "spikes", "examples", "load_prior", "weights", "covariance"):
         if key not in unused and (name := getattr(options, key)):
             matrix = inputs[name[-1] if key == "weights" else name]
-            rows, columns = matrix.values.shape
+            rows, columns = matrix.shape
             if key != "covariance" or min(rows, columns) > 1:
                 length = {"weights": rows, "load_prior": columns - 2}.get(key, columns)
                 claims.append((key, matrix, length))
@@ -25,9 +25,9 @@ def given_length(options: EstimatorOptions, inputs: Inputs) -> int | None:
     for key, matrix, length in claims[1:]:
         if length != p:
             hint = ""
-            if p in matrix.values.shape and key != "load_prior":
+            if p in matrix.shape and key != "load_prior":
                 hint = f"; its transpose would fit (--layout {key}:transpose)"
-            elif length in first.values.shape:
+            elif length in first.shape:
                 hint = f"; the transpose of {first.name} would fit (--layout {first_key}:transpose)"
             raise InputError(
                 f"{matrix.name} is {matrix.size_text}, for a signal of length {length}, but "

@@ -9,7 +9,7 @@ from spikecli.core.types import Floats
 
 
 @dataclass(frozen=True)
-class NoiseLaw:
+class BulkLaw:
     """Spectrum of a matrix with entries of unit variance, divided by √(its longer side).
 
     `aspect` is the shorter side over the longer one, and the values are then singular values.
