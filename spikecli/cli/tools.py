@@ -11,7 +11,10 @@ import yaml
 from spikecli.api import load
 from spikecli.cli.terminal import say
 from spikecli.errors import InputError, unknown
+from spikecli.files.atomic import reachable, replacing
+from spikecli.files.result import Result
 from spikecli.methods import SCHEMAS
+from spikecli.runner.guards import check_figures, check_replaceable, check_targets
 from spikecli.spec.document import Given
 from spikecli.spec.json_schema import json_schema
 from spikecli.spec.settings import validate
@@ -35,7 +38,7 @@ def plot(
 ) -> None:
     """Draw stored results again, without computing."""
     from spikecli.plots.figure import save_figure
-    from spikecli.runner.outputs import check_figures, check_targets, figure_paths
+    from spikecli.runner.outputs import figure_paths
 
     loaded = [load(path) for path in results]
     asked = {"x": x, "y": y, "panels": panels, "xscale": xscale, "yscale": yscale, "title": title}
@@ -46,8 +49,8 @@ def plot(
     loaded[0] = replace(loaded[0], spec=loaded[0].spec | {"figure": run.figure.model_dump()})
     if out is None:
         out = results[0].with_stem(results[0].stem + ("-overlay" if len(results) > 1 else ""))
-    paths = figure_paths(out, run.formats)
-    check_targets(paths, results)
+    paths = figure_paths(reachable(out), run.formats)
+    check_targets(paths, _sources(loaded))
     if not force:
         check_figures(paths)
     save_figure(loaded, paths)
@@ -65,15 +68,14 @@ def show(
     """Print the table and the settings of a stored result."""
     from spikecli.cli.table import print_json, print_remarks, print_table
     from spikecli.files.export import rows_as_csv, write_rows
-    from spikecli.runner.outputs import check_targets
 
     stored = load(result)
     if csv == Path("-"):
         print(rows_as_csv(stored.rows()), end="")
     elif csv:
-        check_targets([csv], [result])
-        if csv.exists() and not force:
-            raise InputError(f"{csv} exists; --force replaces it")
+        check_targets([csv], _sources([stored]))
+        if not force:
+            check_replaceable(csv)
         write_rows(csv, stored.rows())
         say(f"Wrote {csv}")
     elif as_json:
@@ -106,14 +108,21 @@ def specs(
         return
     if (stem := name.removesuffix(".yaml")) not in bundled:
         raise InputError(unknown("spec", stem, bundled))
+    to = reachable(to)
     target = to / f"{stem}.yaml" if to.is_dir() else to
-    if target.exists() and not force:
-        raise InputError(f"{target} exists; --force replaces it")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_text(bundled[stem], "utf-8")
+    check_targets([target], folder.glob("*.yaml"))
+    if not force:
+        check_replaceable(target)
+    with replacing(target) as draft:
+        draft.write_text(bundled[stem], "utf-8")
     say(f"Wrote {target}; run it with: spikecli run {target}")
 
 
 def schema() -> None:
     """Print the JSON Schema of a spec, for an editor to check and complete."""
     print(json.dumps(json_schema(SCHEMAS), indent=2))
+
+
+def _sources(results: list[Result]) -> list[Path]:
+    """The result files, and the inputs of the runs that wrote them."""
+    return [Path(name) for one in results for name in (one.path, *one.provenance["inputs"]) if name]

@@ -1,4 +1,4 @@
-"""Where a run writes, and the guards that keep it from destroying anything."""
+"""Where a run writes, and what it finds there."""
 
 import hashlib
 import os
@@ -10,14 +10,14 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from spikecli.errors import InputError
-from spikecli.files.atomic import file_digest, remove_drafts
+from spikecli.files.atomic import file_digest, reachable, remove_drafts, resolved
 from spikecli.files.export import ESTIMATE_FORMATS, TABLE_FORMATS
-from spikecli.files.figures import is_our_figure
 from spikecli.files.hdf5 import read_result
 from spikecli.files.result import Result
 from spikecli.methods import method
 from spikecli.methods.base import Inputs
 from spikecli.runner.grid import Grid
+from spikecli.runner.guards import check_figures, check_replaceable
 from spikecli.spec.schema import traits
 from spikecli.spec.settings import Settings
 
@@ -39,7 +39,7 @@ class Outputs:
 
     def hidden(self, suffix: str) -> Path:
         assert self.result is not None
-        result = self.result.resolve()
+        result = resolved(self.result)
         return result.with_name(f".{result.name}.{suffix}")
 
     def relatives(self) -> list[Path]:
@@ -52,8 +52,8 @@ class Outputs:
 
 def choose_outputs(settings: Settings, grid: Grid, store: bool, draw: bool) -> Outputs:
     out, stem = settings.run.out, None
-    result = Path(out) if out else None
-    if (store and result is None) or (out and (out.endswith("/") or Path(out).is_dir())):
+    result = reachable(Path(out)) if out else None
+    if (store and result is None) or (out and (out.endswith("/") or resolved(Path(out)).is_dir())):
         spec = next((entry.spec for entry in settings.given.values() if entry.spec), None)
         stem = spec.stem if spec else "-".join(settings.schemas)
         digest = hashlib.sha256("".join(sorted(grid.costs)).encode()).hexdigest()[:8]
@@ -62,12 +62,12 @@ def choose_outputs(settings: Settings, grid: Grid, store: bool, draw: bool) -> O
     if result is not None and draw:
         figures = figure_paths(result, settings.run.formats)
     exports = {
-        key: Path(values[0])
+        key: reachable(Path(values[0]))
         for key, values in settings.values.items()
         if traits(settings.fields[key]).kind == "output"
     }
     if settings.run.estimate:
-        exports["estimate"] = Path(settings.run.estimate)
+        exports["estimate"] = reachable(Path(settings.run.estimate))
         _check_estimate(exports["estimate"], grid)
     return Outputs(result, figures, exports, stem)
 
@@ -90,35 +90,16 @@ def _check_estimate(path: Path, grid: Grid) -> None:
         )
 
 
-def check_targets(targets: Sequence[Path], sources: Sequence[Path]) -> None:
-    """Refuse, even under --force, to write over an input or where nothing can be written."""
-    if len({path.resolve() for path in targets}) < len(targets):
-        raise InputError(f"two outputs would share a name: {', '.join(map(str, targets))}")
-    for path in targets:
-        if path.exists() and any(path.samefile(source) for source in sources):
-            raise InputError(f"{path} is an input of this run, and is never overwritten")
-        if path.exists() and not path.is_file():
-            raise InputError(f"cannot write {path}: it is not a regular file")
-        folder = next(parent for parent in path.resolve().parents if parent.exists())
-        if not folder.is_dir() or not os.access(folder, os.W_OK):
-            raise InputError(f"cannot write {path}: {folder} is not a writable folder")
-
-
 def sources(settings: Settings, inputs: Inputs) -> list[Path]:
-    files = [matrix.path for matrix in inputs.values()]
+    """Every file that the run reads."""
+    files = [path for table in inputs.values() for path in getattr(table, "sources", [table.path])]
     return [path for path in (*files, *(e.spec for e in settings.given.values())) if path]
-
-
-def check_figures(figures: Sequence[Path]) -> None:
-    for path in figures:
-        if path.exists() and not is_our_figure(path):
-            raise InputError(f"{path} was not drawn by spikecli; --force replaces it")
 
 
 def existing_result(outputs: Outputs, grid: Grid) -> Result | None:
     """The result that this run would replace, once it is sure that nothing would be lost."""
     old = None
-    if outputs.result is not None and outputs.result.exists():
+    if outputs.result is not None and resolved(outputs.result).exists():
         try:
             old = read_result(outputs.result)
         except InputError as error:
@@ -129,9 +110,11 @@ def existing_result(outputs: Outputs, grid: Grid) -> Result | None:
                 "or input files differ. Choose another --out, or replace it with --force"
             )
     check_figures(outputs.figures)
-    for key, path in outputs.exports.items():
-        if path.exists() and not (old and old.provenance["exports"].get(key) == file_digest(path)):
-            raise InputError(f"{path} exists and is not from this result; --force replaces it")
+    digests = old.provenance["exports"].values() if old else ()
+    for path in outputs.exports.values():
+        check_replaceable(
+            path, lambda place: file_digest(place) in digests, "exists and is not from this result"
+        )
     return old
 
 

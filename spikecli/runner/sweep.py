@@ -21,7 +21,7 @@ from spikecli.files.machine import usable_memory
 from spikecli.files.result import Result, Values, gather
 from spikecli.methods import method
 from spikecli.methods.base import Inputs, Point
-from spikecli.runner import executors, outputs
+from spikecli.runner import executors, guards, outputs
 from spikecli.runner.batches import Supplies, make_batches
 from spikecli.runner.grid import Grid, build_grid, theory_grid
 from spikecli.runner.inputs import read_inputs
@@ -42,7 +42,7 @@ def run_sweep(
     grid = build_grid(settings, inputs, memory)
     with locating(settings.given):
         files = outputs.choose_outputs(settings, grid, store, draw is not None)
-    outputs.check_targets(files.paths, outputs.sources(settings, inputs))
+    guards.check_targets(files.paths, outputs.sources(settings, inputs))
     theory = theory_grid(settings, grid, inputs, memory) if files.figures else None
     for matrix in inputs.values():
         for note in matrix.notes:
