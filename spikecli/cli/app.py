@@ -111,6 +111,9 @@ def main() -> None:
     except InputError as error:
         say(f"Error: {error}")
         sys.exit(2)
+    except MemoryError as error:
+        say(f"Error: out of memory. {error}".strip())
+        sys.exit(1)
     except OSError as error:
         say(f"Error: {error}. Once that is mended, the same command resumes.")
         sys.exit(1)

@@ -43,7 +43,7 @@ def check_memory(work: Method[Any], options: Options, inputs: Inputs, memory: fl
             raise InputError(
                 f"{message} to use; {key} up to {largest // step * step:,} would fit", key
             )
-    raise InputError(f"{message} to use; a smaller matrix, or a larger --memory, would fit")
+    raise InputError(f"{message} to use; a smaller matrix, or more memory, would fit")
 
 
 def check_storage(stored: float, memory: float) -> None:

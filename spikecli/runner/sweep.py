@@ -17,7 +17,7 @@ from spikecli.files.atomic import file_digest, replacing
 from spikecli.files.checkpoints import Checkpoints
 from spikecli.files.export import Labels, write_estimate
 from spikecli.files.hdf5 import read_result, write_result
-from spikecli.files.machine import usable_memory
+from spikecli.files.machine import gigabytes, memory_budget
 from spikecli.files.result import Result, Values, gather
 from spikecli.methods import method
 from spikecli.methods.base import Inputs, Point
@@ -37,7 +37,23 @@ def run_sweep(
     settings: Settings, observer: Observer, *, store: bool, force: bool, draw: Draw | None
 ) -> Result:
     """Run every point. The result is written if `store` is set or the settings name a file."""
-    memory = settings.run.memory * 1e9 if settings.run.memory else usable_memory()
+    asked = settings.run.memory and settings.run.memory * 1e9
+    with memory_budget(asked) as budget:
+        if asked and settings.run.scheduler:  # the points run elsewhere, beyond our limits
+            return _run(settings, observer, asked, store, force, draw)
+        if asked and budget < int(asked):
+            observer.say(f"The system allows this process {gigabytes(budget)}, less than --memory")
+        return _run(settings, observer, budget, store, force, draw)
+
+
+def _run(
+    settings: Settings,
+    observer: Observer,
+    memory: float,
+    store: bool,
+    force: bool,
+    draw: Draw | None,
+) -> Result:
     inputs = read_inputs(settings)
     grid = build_grid(settings, inputs, memory)
     with locating(settings.given):
