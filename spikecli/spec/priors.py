@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, WrapValidator
@@ -48,7 +49,11 @@ def _check_mixture(components: tuple[Component, ...]) -> tuple[Component, ...]:
 
 
 def _function_or_pieces(value: Any, as_pieces: Callable[[Any], Pieces]) -> Any:
-    return value if callable(value) else as_pieces(value)
+    """A function may have changed since the last run, through its closure or a global.
+
+    Moments and tables are cached by the function's identity, so each run gets a new one.
+    """
+    return partial(value) if callable(value) else as_pieces(value)
 
 
 def numbers(text: str) -> tuple[float, ...]:

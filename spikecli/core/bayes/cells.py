@@ -128,7 +128,7 @@ def make_cells(
     chi = np.array([prior.chi for prior in priors])
     delta_c = chi if u is None else u.rho * np.sqrt(beta * chi)
     if not first.is_centred or (u is not None and not Prior(u).is_centred):
-        delta_c = np.full_like(chi, np.nan)
+        delta_c = np.full(len(chi), np.nan)
     return Cells(
         tuple(channels),
         np.array(rhos),

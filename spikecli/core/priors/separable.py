@@ -24,7 +24,8 @@ class Separable:
 
     @staticmethod
     def of(*components: tuple[float, float, float]) -> "Separable":
-        return Separable(tuple(Component(*one) for one in components if one[0] > 0))
+        """From (weight, mean, variance), as floats: an integer moment would make integer arrays."""
+        return Separable(tuple(Component(*map(float, one)) for one in components if one[0] > 0))
 
     @cached_property
     def mean(self) -> float:
