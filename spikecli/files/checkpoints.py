@@ -3,13 +3,14 @@
 import json
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from spikecli.files.atomic import replacing
-from spikecli.files.result import Array, Values
+from spikecli.files.result import Array, Scalar, Values
 
 
 class Checkpoints:
@@ -24,6 +25,8 @@ class Checkpoints:
         def encode(value: object) -> object:
             if not isinstance(value, Array):
                 return value.item() if isinstance(value, np.generic) else value
+            if value.is_text:  # NumPy would pickle it
+                return {"dims": value.dims, "texts": value.data.tolist()}
             arrays[name := f"array{len(arrays)}"] = value.data
             return {"dims": value.dims, "name": name}
 
@@ -38,10 +41,14 @@ class Checkpoints:
         for path in self._folder.glob(f"{self._fingerprint}-*.npz"):
             with np.load(path) as archive:
                 for values in json.loads(archive["points"].tobytes()):
-                    yield {
-                        k: Array(tuple(v["dims"]), archive[v["name"]]) if isinstance(v, dict) else v
-                        for k, v in values.items()
-                    }
+                    yield {name: _decode(value, archive) for name, value in values.items()}
 
     def clear(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _decode(value: Any, archive: Mapping[str, np.ndarray]) -> Scalar | Array:
+    if not isinstance(value, dict):
+        return value
+    data = np.array(value["texts"], object) if "texts" in value else archive[value["name"]]
+    return Array(tuple(value["dims"]), data)

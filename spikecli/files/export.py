@@ -1,40 +1,87 @@
-"""Estimates and tables, written for other programs."""
+"""Arrays and tables, written for other programs."""
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from spikecli.core.types import Floats
+from spikecli.errors import InputError
 from spikecli.files.atomic import replacing
-from spikecli.files.result import finite
+from spikecli.files.machine import gigabytes
+from spikecli.files.result import Array, finite
 
-ESTIMATE_FORMATS = (".npy", ".csv", ".mat", ".xlsx")
+FORMATS = (".npy", ".csv", ".mat", ".xlsx")
 TABLE_FORMATS = (".csv", ".xlsx")
-Labels = Sequence[Sequence[str] | None]
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+"""Excel's limits."""
+_MAT_BYTES = 2**31
+"""The most that MATLAB reads in one variable of the version 5 format, which SciPy writes."""
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"-\d+(\.\d+)?")
+_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+"""What a workbook must spell as _xHHHH_, for Excel to show the character itself."""
 
 
-def write_estimate(path: Path, suffix: str, values: Floats, labels: Labels = ()) -> None:
-    """Write `values` in the format `suffix`, with `labels` for each dimension that has some."""
-    labels = labels or [None] * values.ndim
+class Captions(NamedTuple):
+    """The words that go with an exported array.
+
+    `labels` are by dimension. `text_columns` hold one text per row of a table, and follow its row
+    labels. `name` is that of the sheet or of the MATLAB variable.
+    """
+
+    name: str
+    labels: Mapping[str, Sequence[str]]
+    text_columns: Mapping[str, Sequence[str]]
+
+    def texts(self) -> Iterator[str]:
+        for texts in (*self.labels.values(), self.text_columns, *self.text_columns.values()):
+            yield from texts
+
+
+def check_format(suffix: str, shape: Mapping[str, int], captions: Captions) -> None:
+    """Refuse a format that cannot hold an array whose dimensions have at most these lengths."""
+    name = captions.name
+    if suffix == ".mat" and (size := 8 * math.prod(shape.values())) >= _MAT_BYTES:
+        raise InputError(
+            f"{name} takes up to {gigabytes(size)}, and a .mat file holds "
+            f"{gigabytes(_MAT_BYTES)}; use .npy",
+            name,
+        )
+    if suffix in TABLE_FORMATS and len(shape) > 2:
+        raise InputError(f"a table cannot hold {name} by {', '.join(shape)}; use .npy", name)
+    if suffix == ".xlsx":
+        rows, columns = (*shape.values(), 1)[:2]
+        margins, header = _frame(tuple(shape), captions)
+        for count, most, what in (
+            (columns + len(margins), _SHEET_COLUMNS, "columns"),
+            (rows + bool(header), _SHEET_ROWS, "rows"),
+            (max(map(len, captions.texts()), default=0), _CELL_CHARACTERS, "characters in a cell"),
+        ):
+            if count > most:
+                raise InputError(
+                    f"{name} needs up to {count:,} {what}, and Excel holds {most:,}; use .csv", name
+                )
+
+
+def write_array(path: Path, suffix: str, array: Array, captions: Captions) -> None:
+    """Write `array` in the format `suffix`, with as much of `captions` as the format holds."""
     with path.open("wb") as stream:
         if suffix == ".npy":
-            np.save(stream, values)
+            np.save(stream, array.data)
         elif suffix == ".mat":
-            _write_mat(stream, values, labels)
+            _write_mat(stream, array, captions)
         elif suffix == ".xlsx":
-            _write_workbook(stream, _lines(values, labels))
+            stream.write(_workbook(captions.name, _lines(array, captions)))
         else:
             # Excel needs the byte-order mark to see UTF-8, and plain numbers are better without.
-            plain = all(label.isascii() for own in labels for label in own or ())
-            with io.TextIOWrapper(stream, "utf-8" if plain else "utf-8-sig", newline="") as text:
-                _write_csv(text, _lines(values, labels))
+            encoding = "utf-8" if all(map(str.isascii, captions.texts())) else "utf-8-sig"
+            with io.TextIOWrapper(stream, encoding, "backslashreplace", newline="") as text:
+                _write_csv(text, _lines(array, captions))
 
 
 def rows_as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -45,18 +92,26 @@ def rows_as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
 
 def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     with replacing(path) as draft:
-        draft.write_text(rows_as_csv(rows), "utf-8", newline="")
+        draft.write_text(rows_as_csv(rows), "utf-8", "backslashreplace", newline="")
 
 
-def _lines(values: Floats, labels: Labels) -> Iterator[list[Any]]:
-    """A vector is written as a column."""
-    if values.ndim == 1:
-        values, labels = values[:, None], [labels[0], labels[0] and ["estimate"]]
-    rows, columns = labels
-    if columns:
-        yield [""] * bool(rows) + list(columns)
-    for index, line in enumerate(values):
-        yield ([rows[index]] if rows else []) + line.tolist()
+def _frame(dims: Sequence[str], captions: Captions) -> tuple[list[Sequence[str]], list[str]]:
+    """The columns of text at the left of a table, and its header, which is empty if it has none."""
+    row_labels = captions.labels.get(dims[0])
+    margins = [*filter(None, [row_labels]), *captions.text_columns.values()]
+    if len(dims) == 1:  # a vector is written as a column
+        headings = [captions.name] if margins else []
+    else:
+        headings = list(captions.labels.get(dims[1], ()))
+    return margins, headings and [""] * bool(row_labels) + [*captions.text_columns, *headings]
+
+
+def _lines(array: Array, captions: Captions) -> Iterator[list[Any]]:
+    margins, header = _frame(array.dims, captions)
+    if header:
+        yield header
+    for *texts, numbers in zip(*margins, array.data.reshape(len(array.data), -1), strict=True):
+        yield texts + numbers.tolist()
 
 
 def _write_csv(stream: IO[str], lines: Iterator[list[Any]]) -> None:
@@ -70,25 +125,27 @@ def _write_csv(stream: IO[str], lines: Iterator[list[Any]]) -> None:
     csv.writer(stream, lineterminator="\n").writerows([*map(inert, line)] for line in lines)
 
 
-def _write_workbook(stream: IO[bytes], lines: Iterator[list[Any]]) -> None:
+def _workbook(name: str, lines: Iterator[list[Any]]) -> bytes:
+    """It is zipped in memory: on a full disk, an open archive fails again when it is collected."""
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
     book = Workbook(write_only=True)
-    sheet = book.create_sheet("estimate")
+    sheet = book.create_sheet(name)
 
     def as_text(label: str) -> Any:
-        cell = WriteOnlyCell(sheet, label)
+        cell = WriteOnlyCell(sheet, _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", label))
         cell.data_type = "s"
         return cell
 
     for line in lines:
         sheet.append([as_text(cell) if isinstance(cell, str) else cell for cell in line])
-    book.save(stream)
+    book.save(archive := io.BytesIO())
+    return archive.getvalue()
 
 
-def _write_mat(stream: IO[bytes], values: Floats, labels: Labels) -> None:
+def _write_mat(stream: IO[bytes], array: Array, captions: Captions) -> None:
     from scipy.io import savemat
 
-    named = zip(("column_labels", "row_labels"), labels[::-1], strict=False)
-    savemat(stream, {"estimate": values} | {k: np.array(v, dtype=object) for k, v in named if v})
+    labels = {f"{dim}_labels": np.array(texts, object) for dim, texts in captions.labels.items()}
+    savemat(stream, {captions.name: array.data} | labels)

@@ -71,12 +71,18 @@ def _write_group(group: h5py.Group, result: Result) -> None:
 
 def _dataset(group: h5py.Group, name: str, data: Floats) -> Any:
     if data.dtype.kind in "OU":
-        return group.create_dataset(name, data=data.astype(object), dtype=h5py.string_dtype())
+        texts = np.array([*map(_storable, data.ravel().tolist())], object).reshape(data.shape)
+        return group.create_dataset(name, data=texts, dtype=h5py.string_dtype())
     if data.dtype.kind == "b":
         dataset = group.create_dataset(name, data=data.astype(np.int8))
         dataset.attrs["dtype"] = "bool"  # netCDF has no such type, and this is xarray's mark
         return dataset
     return group.create_dataset(name, data=data)
+
+
+def _storable(text: str) -> bytes:
+    """HDF5's texts are UTF-8 and end at a NUL, so what they cannot hold is spelled as in Python."""
+    return text.replace("\0", r"\x00").encode(errors="backslashreplace")
 
 
 def _read_group(group: h5py.Group) -> Result:

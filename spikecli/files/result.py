@@ -13,14 +13,20 @@ from spikecli.core.types import Floats
 
 
 class Array(NamedTuple):
-    """An array with a name for each dimension."""
+    """An array of numbers or of texts, with a name for each dimension."""
 
     dims: tuple[str, ...]
     data: Floats
 
+    @property
+    def is_text(self) -> bool:
+        return self.data.dtype.kind in "OU"
+
 
 Scalar = float | int | bool | str | None
 Values = dict[str, Scalar | Array]
+"""What one point gave, by name."""
+_DATA_DIMS = ("row", "column", "column_2")
 
 
 class Variable(NamedTuple):
@@ -86,17 +92,25 @@ class Result(Mapping[str, Floats]):
         ]
 
     def array(self, name: str, index: int) -> Array | None:
-        """The array `name` of the point in row `index`, less its padding; None if it has none."""
+        """The array `name` of the point in row `index`, less its padding; None if it has none.
+
+        On data, the rows and columns stay whole, in line with `labels`, even if the last are empty.
+        """
         if name not in self.variables:
             return None
-        dims, data, _ = self.variables[name]
-        own = data[np.unravel_index(index, self.shape)]
-        known = ~np.isnan(own)
+        dims, data, kind = self.variables[name]
+        dims, data = dims[len(self.axes) :], data[np.unravel_index(index, self.shape)]
+        known = data != "" if kind == "str" else ~np.isnan(data)
         if not known.any():
             return None
         if not known.all():
-            own = own[tuple(slice(where.max() + 1) for where in np.nonzero(known))]
-        return Array(dims[len(self.axes) :], own)
+            whole = _DATA_DIMS if "data" in self.spec else ()
+            ends = (
+                None if dim in whole else places.max() + 1
+                for dim, places in zip(dims, np.nonzero(known), strict=True)
+            )
+            data = data[tuple(map(slice, ends))]
+        return Array(dims, data)
 
     def points(self) -> Iterator[Values]:
         """Each point's values, as its method returned them."""
@@ -127,17 +141,19 @@ def gather(axes: Mapping[str, Floats], points: Sequence[Values]) -> dict[str, Va
     for name, column in columns.items():
         if arrays[name]:
             dims = max((array.dims for array in arrays[name]), key=len)
-            data, kind = _stack(column, tuple(lengths[dim] for dim in dims)), "float"
+            kind = "str" if arrays[name][0].is_text else "float"
+            data = _stack(column, tuple(lengths[dim] for dim in dims), kind)
         else:
             dims, (data, kind) = (), _column(column)
         variables[name] = Variable((*axes, *dims), data.reshape(shape + data.shape[1:]), kind)
     return variables
 
 
-def _stack(column: Sequence[Any], shape: tuple[int, ...]) -> Floats:
+def _stack(column: Sequence[Any], shape: tuple[int, ...], kind: str) -> Floats:
+    padding, dtype = ("", object) if kind == "str" else (np.nan, float)
     if len(column) == 1 and column[0].data.shape == shape:
-        return np.asarray(column[0].data, dtype=float)[None]  # one large matrix is not copied
-    stacked = np.full((len(column), *shape), np.nan)
+        return np.asarray(column[0].data, dtype=dtype)[None]  # one large matrix is not copied
+    stacked = np.full((len(column), *shape), padding, dtype)
     for slot, array in zip(stacked, column, strict=True):
         if array is not None:
             data = np.array(array.data, ndmin=slot.ndim, copy=None)  # one vector among stacks

@@ -7,8 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from spikecli.core.types import Floats
-from spikecli.files.result import Values
+from spikecli.files.result import Array, Values
 from spikecli.files.table import Table
 from spikecli.spec.schema import Options
 
@@ -59,6 +58,20 @@ class Context(NamedTuple):
     on_step: Callable[[int], None]
 
 
+class Export(NamedTuple):
+    """An array that an output setting writes: by default, the point's value of the same name.
+
+    `shape` gives each dimension, in order, with an upper bound of its length, so that a format
+    that cannot hold the array is refused before computing. `from_values` derives the array from
+    the point's stored values instead, and is not called for a failed point. `from_prepared` makes
+    one array for the whole run, from what `Method.prepare` returned.
+    """
+
+    shape: Mapping[str, int]
+    from_values: Callable[[Values], Array | None] | None = None
+    from_prepared: Callable[[Any], Array] | None = None
+
+
 class Method(Generic[OptionsT]):
     """A command's work. The hooks are called in the order in which they stand here."""
 
@@ -77,9 +90,9 @@ class Method(Generic[OptionsT]):
     def cost(self, options: OptionsT, inputs: Inputs) -> Cost:
         raise NotImplementedError
 
-    def has_estimate(self, options: OptionsT) -> bool:
-        """Whether the values will hold an `estimate`."""
-        return False
+    def export(self, name: str, options: OptionsT, inputs: Inputs) -> Export | None:
+        """What the output setting `name` writes for this point; None if it has no such array."""
+        return None
 
     def has_curve(self, options: OptionsT) -> bool:
         """Whether `trials: 0` gives a theory to draw under the simulated points."""
@@ -96,10 +109,6 @@ class Method(Generic[OptionsT]):
         point failed or was cut short by the machine, and such a point is tried again next time.
         InputError ends the whole run; any other exception fails the one point.
         """
-        raise NotImplementedError
-
-    def export(self, prepared: Any) -> Floats:
-        """The array to write, if the method has an `output` setting."""
         raise NotImplementedError
 
 

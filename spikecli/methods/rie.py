@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from spikecli.files.result import Values
-from spikecli.methods.base import Context, Cost, Inputs, Method, Point
+from spikecli.methods.base import Context, Cost, Export, Inputs, Method, Point
 from spikecli.methods.extensive import data, model, simulation
 from spikecli.spec.extensive import RieOptions
 from spikecli.spec.sweeps import spaced
@@ -44,8 +44,11 @@ class Rie(Method[RieOptions]):
             stored=24 * m + 2e4 + factors * options.factors,
         )
 
-    def has_estimate(self, options: RieOptions) -> bool:
-        return bool(options.data)
+    def export(self, name: str, options: RieOptions, inputs: Inputs) -> Export | None:
+        if name != "estimate" or not options.data:
+            return None
+        rows, columns = inputs[options.data].shape
+        return Export({"row": rows, "column": columns})
 
     def has_curve(self, options: RieOptions) -> bool:
         return not options.data

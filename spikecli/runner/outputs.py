@@ -11,10 +11,8 @@ from filelock import FileLock, Timeout
 
 from spikecli.errors import InputError
 from spikecli.files.atomic import file_digest, reachable, remove_drafts, resolved
-from spikecli.files.export import ESTIMATE_FORMATS, TABLE_FORMATS
 from spikecli.files.hdf5 import read_result
 from spikecli.files.result import Result
-from spikecli.methods import method
 from spikecli.methods.base import Inputs
 from spikecli.runner.grid import Grid
 from spikecli.runner.guards import check_figures, check_replaceable
@@ -68,7 +66,6 @@ def choose_outputs(settings: Settings, grid: Grid, store: bool, draw: bool) -> O
     }
     if settings.run.estimate:
         exports["estimate"] = reachable(Path(settings.run.estimate))
-        _check_estimate(exports["estimate"], grid)
     return Outputs(result, figures, exports, stem)
 
 
@@ -76,18 +73,6 @@ def figure_paths(beside: Path, formats: Sequence[str]) -> list[Path]:
     """In a name such as `run.v2`, what follows the dot is part of the name."""
     known = beside.suffix.lower() in (".h5", ".hdf5", ".hdf", ".nc", ".png", ".pdf", ".svg")
     return [beside.with_name(f"{beside.stem if known else beside.name}.{one}") for one in formats]
-
-
-def _check_estimate(path: Path, grid: Grid) -> None:
-    if path.suffix.lower() not in ESTIMATE_FORMATS:
-        raise InputError(f"estimate must end in {', '.join(ESTIMATE_FORMATS)}", "estimate")
-    if not any(method(point.method).has_estimate(point.options) for point in grid.points):
-        raise InputError("estimate has no effect without data or spikes", "estimate")
-    if path.suffix.lower() in TABLE_FORMATS and grid.axes:
-        raise InputError(
-            f"a table holds one estimate, and {', '.join(grid.axes)} gives more; use .npy",
-            "estimate",
-        )
 
 
 def sources(settings: Settings, inputs: Inputs) -> list[Path]:

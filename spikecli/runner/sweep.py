@@ -1,7 +1,7 @@
 """A whole run: reuse what exists, compute the rest, and store the result."""
 
 import platform
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,14 +15,16 @@ from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.files.atomic import file_digest, replacing
 from spikecli.files.checkpoints import Checkpoints
-from spikecli.files.export import Labels, write_estimate
+from spikecli.files.export import write_array
 from spikecli.files.hdf5 import read_result, write_result
 from spikecli.files.machine import gigabytes, memory_budget
-from spikecli.files.result import Result, Values, gather
+from spikecli.files.result import Result, Values, Variable, gather
+from spikecli.files.table import Table
 from spikecli.methods import method
 from spikecli.methods.base import Inputs, Point
 from spikecli.runner import executors, guards, outputs
 from spikecli.runner.batches import Supplies, make_batches
+from spikecli.runner.exports import Exporter, data_labels
 from spikecli.runner.grid import Grid, build_grid, theory_grid
 from spikecli.runner.inputs import read_inputs
 from spikecli.runner.observer import Observer
@@ -58,6 +60,7 @@ def _run(
     grid = build_grid(settings, inputs, memory)
     with locating(settings.given):
         files = outputs.choose_outputs(settings, grid, store, draw is not None)
+        exporters = [Exporter(name, path, grid, inputs) for name, path in files.exports.items()]
     guards.check_targets(files.paths, outputs.sources(settings, inputs))
     theory = theory_grid(settings, grid, inputs, memory) if files.figures else None
     for matrix in inputs.values():
@@ -79,11 +82,11 @@ def _run(
         )
         # An export takes its place only after the result that vouches for it.
         with ExitStack() as drafts:
-            for key, path in files.exports.items():
-                if content := sweep.export(grid, result, key):
-                    draft = drafts.enter_context(replacing(path))
-                    write_estimate(draft, path.suffix.lower(), *content)
-                    result.provenance["exports"][key] = file_digest(draft)
+            for exporter in exporters:
+                if content := exporter.content(result, sweep.prepare):
+                    draft = drafts.enter_context(replacing(exporter.path))
+                    write_array(draft, exporter.suffix, *content)
+                    result.provenance["exports"][exporter.name] = file_digest(draft)
             if files.result:
                 write_result(files.result, result)
         if saved:
@@ -107,6 +110,20 @@ def _stored(grid: Grid, old: Result | None, relatives: Iterable[Path]) -> Iterat
         if result and fits and result.provenance["fingerprint"] == fingerprint():
             yield from result.points()
             yield from result.theory.points() if result.theory else ()
+
+
+def _labels(data: Table | None, variables: Mapping[str, Variable]) -> dict[str, Floats]:
+    """The data's labels, for those of its dimensions that the result has."""
+    lengths = {
+        dim: length
+        for variable in variables.values()
+        for dim, length in zip(variable.dims, variable.data.shape, strict=True)
+    }
+    labels = {dim: texts for dim, texts in data_labels(data).items() if dim in lengths}
+    for dim, texts in labels.items():
+        if len(texts) != lengths[dim]:
+            raise ValueError(f"the arrays have {lengths[dim]} {dim}s, for {len(texts)} labels")
+    return {dim: np.array(texts, dtype=object) for dim, texts in labels.items()}
 
 
 class _Sweep:
@@ -154,7 +171,7 @@ class _Sweep:
                 self._observer.advance(len(finished))
 
     def _start(self, grid: Grid, todo: dict[str, Point[Any]]) -> executors.Finished:
-        prepared = {point.method: self._prepare(point) for point in todo.values()}
+        prepared = {point.method: self.prepare(point) for point in todo.values()}
         supplies = Supplies(prepared, self._memory, fingerprint())
         batches = make_batches(todo.values(), grid.costs)
         if self._run.scheduler:
@@ -165,7 +182,7 @@ class _Sweep:
             return executors.run_on_pool(batches, supplies, workers)
         return executors.run_here(batches, supplies, self._observer.step)
 
-    def _prepare(self, point: Point[Any]) -> Any:
+    def prepare(self, point: Point[Any]) -> Any:
         if point.method not in self._prepared:
             self._prepared[point.method] = method(point.method).prepare(point.options, self._inputs)
         return self._prepared[point.method]
@@ -176,11 +193,7 @@ class _Sweep:
             for key, axis in grid.axes.items()
         }
         variables = gather(axes, [self._done[point.key] for point in grid.points])
-        labels = {}
-        if data := self._inputs.get(grid.spec.get("data", "")):
-            dims = {dim for variable in variables.values() for dim in variable.dims}
-            given = {"row": data.row_labels, "column": data.column_labels}
-            labels = {k: np.array(v, dtype=object) for k, v in given.items() if v and k in dims}
+        labels = _labels(self._inputs.get(grid.spec.get("data", "")), variables)
         libraries = {module.__name__: module.__version__ for module in (np, scipy, h5py)}
         provenance = {
             "versions": {"spikecli": __version__, "python": platform.python_version()} | libraries,
@@ -189,14 +202,3 @@ class _Sweep:
             "exports": {},
         }
         return Result(grid.spec, axes, variables, labels, provenance)
-
-    def export(self, grid: Grid, result: Result, key: str) -> tuple[Floats, Labels] | None:
-        """What the output setting `key` is to hold."""
-        if key != "estimate":
-            owners = (point for point in reversed(grid.points) if hasattr(point.options, key))
-            point = next(point for point in owners if key not in point.options.unused())
-            return method(point.method).export(self._prepare(point)), ()
-        if key not in result:  # every point failed
-            return None
-        dims, data, _ = result.variables[key]
-        return data, [result.labels[dim].tolist() if dim in result.labels else None for dim in dims]

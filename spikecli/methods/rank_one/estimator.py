@@ -10,8 +10,8 @@ from spikecli.core.priors.gaussian import Mixture
 from spikecli.core.priors.generative import Prior
 from spikecli.core.priors.learned import fit_gaussian
 from spikecli.core.types import Floats
-from spikecli.files.result import Values
-from spikecli.methods.base import Context, Cost, Inputs, Method, Point
+from spikecli.files.result import Array, Values
+from spikecli.methods.base import Context, Cost, Export, Inputs, Method, Point
 from spikecli.methods.rank_one import knowledge, learning, models, observed, simulation, sizes
 from spikecli.methods.rank_one.knowledge import Knowledge
 from spikecli.methods.rank_one.simulation import Instance
@@ -87,18 +87,25 @@ class Estimator(Method[OptionsT]):
         """The most products with each matrix that a point can take."""
         return options.max_iter
 
-    def has_estimate(self, options: OptionsT) -> bool:
-        return bool(options.data or options.spikes)
+    def export(self, name: str, options: OptionsT, inputs: Inputs) -> Export | None:
+        if name == "save_prior" and name not in options.unused():
+            dims = ("prior_row", "prior_column")
+            return Export(  # it goes only to .npy, which holds any shape
+                {}, from_prepared=lambda known: Array(dims, learning.to_table(known.learned))
+            )
+        if name != "estimate" or not (options.data or options.spikes):
+            return None
+        rank = 1
+        if options.data:  # with no rank, pca returns as many as it finds
+            rank = getattr(options, "rank", 1) or min(inputs[options.data].shape)
+        several = {"component": rank} if rank > 1 else {}
+        return Export(several | {"column": sizes.length(options, inputs)})
 
     def has_curve(self, options: OptionsT) -> bool:
         return not (options.data or options.spikes or options.learns)
 
     def prepare(self, options: OptionsT, inputs: Inputs) -> Knowledge:
         return knowledge.prepare(options, inputs, self.fit)
-
-    def export(self, prepared: Knowledge) -> Floats:
-        assert prepared.learned is not None
-        return learning.to_table(prepared.learned)
 
     def run(self, points: Sequence[Point[OptionsT]], context: Context) -> list[Values]:
         return [self._run_point(point, context) for point in points]
