@@ -1,6 +1,6 @@
 """The Python entry points, on which the command line also stands."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -93,7 +93,7 @@ def _refuse_foreign(given: Mapping[str, Given], chosen: Sequence[str]) -> None:
             )
 
 
-def _draw(result: Result, paths: Sequence[Path]) -> None:
+def _draw(result: Result, paths: Sequence[Path], say: Callable[[str], None]) -> None:
     from spikecli.plots.figure import save_figure
 
-    save_figure([result], paths)
+    save_figure([result], paths, say)

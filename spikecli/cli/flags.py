@@ -54,16 +54,16 @@ def given_flags(flags: Mapping[str, Any], fields: Mapping[str, FieldInfo]) -> di
 
 
 def _option(key: str, field: FieldInfo) -> Any:
-    own, name = traits(field), flag_name(key)
+    trait, name = traits(field), flag_name(key)
     common: dict[str, Any] = {
         "help": field.description,
-        "rich_help_panel": own.group,
+        "rich_help_panel": trait.group,
         "show_default": default_text(field) or False,
     }
     if field.annotation is bool:
         return Annotated[bool | None, typer.Option(f"{name}/--no-{name[2:]}", **common)]
     numeric = {int, float} & {field.annotation, *get_args(field.annotation)}
-    metavar = "FILE" if own.kind != "value" else "N" if numeric else "TEXT"
+    metavar = "FILE" if trait.kind != "value" else "N" if numeric else "TEXT"
     # A list, so that a repeated flag is seen and not silently dropped.
-    option = typer.Option(name, metavar=metavar + (",…" if own.sweep else ""), **common)
+    option = typer.Option(name, metavar=metavar + (",…" if trait.sweep else ""), **common)
     return Annotated[list[str] | None, option]

@@ -12,6 +12,7 @@ from spikecli.api import load
 from spikecli.cli.terminal import say
 from spikecli.errors import InputError, unknown
 from spikecli.files.atomic import reachable, replacing
+from spikecli.files.figures import figure_paths, figures_of
 from spikecli.files.result import Result
 from spikecli.methods import SCHEMAS
 from spikecli.runner.guards import check_figures, check_replaceable, check_targets
@@ -38,7 +39,6 @@ def plot(
 ) -> None:
     """Draw stored results again, without computing."""
     from spikecli.plots.figure import save_figure
-    from spikecli.runner.outputs import figure_paths
 
     loaded = [load(path) for path in results]
     asked = {"x": x, "y": y, "panels": panels, "xscale": xscale, "yscale": yscale, "title": title}
@@ -47,13 +47,15 @@ def plot(
     given = {"figure": Given(figure, "the flags"), "formats": Given(suffixes, "the format")}
     run = validate(given, {}).run
     loaded[0] = replace(loaded[0], spec=loaded[0].spec | {"figure": run.figure.model_dump()})
-    if out is None:
-        out = results[0].with_stem(results[0].stem + ("-overlay" if len(results) > 1 else ""))
-    paths = figure_paths(reachable(out), run.formats)
+    if out is None and len(results) > 1:
+        out = results[0].with_stem(f"{results[0].stem}-overlay")
+    paths = (
+        figure_paths(reachable(out), run.formats) if out else figures_of(results[0], run.formats)
+    )
     check_targets(paths, _sources(loaded))
     if not force:
         check_figures(paths)
-    save_figure(loaded, paths)
+    save_figure(loaded, paths, say)
     say(f"Wrote {', '.join(map(str, paths))}")
 
 

@@ -26,14 +26,14 @@ from spikecli.plots.style import (
     look,
     set_scale,
 )
-from spikecli.spec.run import Figure as Wishes
+from spikecli.spec.run import Figure as FigureOptions
 
 _MOST_PANELS, _MOST_SERIES = 9, 8
 _FEW_POINTS = 6
 
 
-def blocks(results: Sequence[Result], wishes: Wishes) -> list[Block]:
-    if (plan := make_plan(results, wishes)) is None:
+def blocks(results: Sequence[Result], options: FigureOptions) -> list[Block]:
+    if (plan := make_plan(results, options)) is None:
         return []
     panels = spread(list(split(plan.rows, plan.panels).values()), _MOST_PANELS)
     return [Block(partial(_panel, plan, rows)) for rows in panels]
@@ -56,8 +56,8 @@ def _panel(plan: Plan, rows: list[Row], part: SubFigure) -> None:
             axes,
             rows,
             {
-                row["index"]: own.color
-                for members, own in zip(series, looks, strict=True)
+                row["index"]: style.color
+                for members, style in zip(series, looks, strict=True)
                 for row in members
             },
         )
@@ -79,12 +79,14 @@ def _looks(series: Sequence[list[Row]], keys: Sequence[str]) -> list[Look]:
     """A method has its own colour. Curves of one method take shades in the order of a number."""
     looks = [look(rows[0].get("estimator") or rows[0]["method"]) for rows in series]
     starts = [rows[0].get("init") for rows in series]
-    if len({(own.color, start) for own, start in zip(looks, starts, strict=True)}) == len(looks):
+    if len({(style.color, start) for style, start in zip(looks, starts, strict=True)}) == len(
+        looks
+    ):
         return looks
     colors: Any = PALETTE
     if len(keys) == 1 and not isinstance(series[0][0][keys[0]], str):
         colors = colormaps["viridis"](np.linspace(0, 0.88, len(series)))
-    return [Look(own.label, *pair) for own, *pair in zip(looks, colors, MARKERS, strict=False)]
+    return [Look(style.label, *pair) for style, *pair in zip(looks, colors, MARKERS, strict=False)]
 
 
 def _matching(rows: Sequence[Row], example: Row, keys: Sequence[str]) -> list[Row]:
@@ -95,7 +97,9 @@ def _matching(rows: Sequence[Row], example: Row, keys: Sequence[str]) -> list[Ro
 def means(rows: Sequence[Row], x: str, y: str) -> tuple[Any, Any, Any]:
     """x, the mean of y and its standard error. A run that diverged or failed is no result."""
     good = [r for r in rows if r.get(y) is not None and r["status"] not in ("diverged", "failed")]
-    groups = sorted((key, [row[y] for row in own]) for (key,), own in split(good, [x]).items())
+    groups = sorted(
+        (key, [row[y] for row in members]) for (key,), members in split(good, [x]).items()
+    )
     errors = [np.std(v, ddof=1) / len(v) ** 0.5 if len(v) > 1 else 0 for _, v in groups]
     return [key for key, _ in groups], np.array([np.mean(v) for _, v in groups]), np.array(errors)
 
@@ -130,7 +134,7 @@ def _series(axes: Axes, plan: Plan, rows: list[Row], fine: list[Row], style: Loo
         points = axes.errorbar(
             x, mean, bars, fmt=marker, color=color, mfc=face, elinewidth=1, capsize=2, label=label
         )
-        points[0].set_clip_on(plan.wishes.ymax is not None)
+        points[0].set_clip_on(plan.options.ymax is not None)
 
 
 def _baselines(axes: Axes, plan: Plan, rows: list[Row]) -> None:
@@ -154,8 +158,8 @@ def mark_thresholds(
         owners = {round(row[name], 10): row["index"] for row in rows if row.get(name) is not None}
         inside = [value for value in owners if low < value < high and len(owners) <= _MOST_SERIES]
         for value in inside:
-            own = colors.get(owners[value], color) if len(owners) > 1 else color
-            axes.axvline(value, color=own, linestyle=style, linewidth=0.9, zorder=0)
+            shade = colors.get(owners[value], color) if len(owners) > 1 else color
+            axes.axvline(value, color=shade, linestyle=style, linewidth=0.9, zorder=0)
         if inside:
             axes.plot([], [], color=color, linestyle=style, linewidth=0.9, label=label)
     if len(hard := {(row.get("delta_alg"), row.get("delta_it")) for row in rows}) == 1:
@@ -167,16 +171,16 @@ def mark_thresholds(
 
 
 def _finish(axes: Axes, plan: Plan, rows: list[Row]) -> None:
-    wishes, along = plan.wishes, [row[plan.x] for row in rows if row.get(plan.x) is not None]
+    options, along = plan.options, [row[plan.x] for row in rows if row.get(plan.x) is not None]
     if along and not isinstance(along[0], str):
-        set_scale(axes.xaxis, along, wishes.xscale)
-    axes.set_yscale(wishes.yscale or "linear")
+        set_scale(axes.xaxis, along, options.xscale)
+    axes.set_yscale(options.yscale or "linear")
     low, high = axes.dataLim.intervaly
     if len(set(along)) == 1:
         axes.set_xticks(along[:1])
     if axes.get_yscale() == "linear" and 0 <= low < (0.5 if len(set(along)) > 1 else 2) * high:
         axes.set_ylim(0, (1.06 if len(set(along)) > 1 else 1.6) * high)
-    axes.set_ylim(top=wishes.ymax)
+    axes.set_ylim(top=options.ymax)
     axes.set_xlabel(axis_label(plan.x))
     axes.set_ylabel(axis_label(plan.y.removeprefix("theory_")))
     axes.set_title(title(rows, plan.panels))

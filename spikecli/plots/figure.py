@@ -9,11 +9,12 @@ from matplotlib.figure import Figure, SubFigure
 from PIL import Image, PngImagePlugin
 
 from spikecli.files.atomic import replacing
-from spikecli.files.figures import MARK
+from spikecli.files.figures import mark
 from spikecli.files.result import Result
 from spikecli.plots import curves, heatmap, images, spectra, traces
+from spikecli.plots.fonts import fonts_for
 from spikecli.plots.style import RC, Block, plain
-from spikecli.spec.run import Figure as Wishes
+from spikecli.spec.run import Figure as FigureOptions
 
 # Each looks at the values that a result holds, and returns no block if its own are absent.
 DETAILS: tuple[Callable[[Result], list[Block]], ...] = (
@@ -25,15 +26,15 @@ _PAGE_INCHES = 14.5
 
 
 def draw_figure(results: Sequence[Result]) -> Figure:
-    wishes = Wishes(**results[0].spec["figure"])
-    blocks = [block for result in results for block in heatmap.blocks(result, wishes)]
-    if others := [result for result in results if not heatmap.across(result, wishes)]:
-        blocks += curves.blocks(others, wishes)
+    options = FigureOptions(**results[0].spec["figure"])
+    blocks = [block for result in results for block in heatmap.blocks(result, options)]
+    if others := [result for result in results if not heatmap.across(result, options)]:
+        blocks += curves.blocks(others, options)
     blocks += [block for result in results for detail in DETAILS for block in detail(result)]
     lines = _flow(blocks or [Block(_nothing)])
     heights = [max(block.height for block in line) for line in lines]
     width = max(sum(block.width for block in line) for line in lines)
-    figure = Figure((width, sum(heights) + 0.3 * bool(wishes.title)), layout="constrained")
+    figure = Figure((width, sum(heights) + 0.3 * bool(options.title)), layout="constrained")
     strips = figure.subfigures(len(lines), 1, squeeze=False, height_ratios=heights)[:, 0]
     for strip, line in zip(strips, lines, strict=True):
         widths = [block.width for block in line]
@@ -42,25 +43,28 @@ def draw_figure(results: Sequence[Result]) -> Figure:
         parts = strip.subfigures(1, len(widths), squeeze=False, width_ratios=widths)[0]
         for part, block in zip(parts, line, strict=False):
             block.draw(part)
-    if wishes.title:
-        figure.suptitle(plain(wishes.title))
+    if options.title:
+        figure.suptitle(plain(options.title))
     return figure
 
 
-def save_figure(results: Sequence[Result], paths: Sequence[Path]) -> None:
-    with matplotlib.rc_context(RC):
+def save_figure(
+    results: Sequence[Result], paths: Sequence[Path], say: Callable[[str], None]
+) -> None:
+    with matplotlib.rc_context(RC), fonts_for(results, say):
         figure = draw_figure(results)
+        creator = mark(results[0].path if len(results) == 1 else None)
         for path in paths:
             with replacing(path) as draft:
                 if path.suffix == ".png":
-                    _save_png(figure, draft)
+                    _save_png(figure, draft, creator)
                 else:
-                    figure.savefig(draft, format=path.suffix[1:], metadata={"Creator": MARK})
+                    figure.savefig(draft, format=path.suffix[1:], metadata={"Creator": creator})
 
 
-def _save_png(figure: Figure, path: Path) -> None:
+def _save_png(figure: Figure, path: Path, creator: str) -> None:
     info = PngImagePlugin.PngInfo()
-    info.add_text("Software", MARK)
+    info.add_text("Software", creator)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 0})
     Image.open(buffer).convert("RGB").save(path, "png", pnginfo=info)

@@ -14,39 +14,44 @@ from matplotlib.patches import Patch
 from spikecli.files.result import Result
 from spikecli.plots.rows import Row, split, spread, table, title
 from spikecli.plots.style import GREY, LINES, ORANGE, VERMILION, Block, axis_label, set_scale
-from spikecli.spec.run import Figure as Wishes
+from spikecli.spec.run import Figure as FigureOptions
 
 _MOST_PANELS = 9
 _OUTLINE = [patheffects.withStroke(linewidth=2.3, foreground="black")]
 
 
-def across(result: Result, wishes: Wishes) -> str | None:
+def across(result: Result, options: FigureOptions) -> str | None:
     """The setting along the x axis, if the result is a map."""
     if "phase" not in result or "delta" not in result.axes:
         return None
     numeric = [k for k, axis in result.axes.items() if k != "delta" and axis.dtype != object]
     return (
-        wishes.x
-        if wishes.x in numeric
+        options.x
+        if options.x in numeric
         else max(numeric, key=lambda k: len(result[k]), default=None)
     )
 
 
-def blocks(result: Result, wishes: Wishes) -> list[Block]:
-    if (x := across(result, wishes)) is None:
+def blocks(result: Result, options: FigureOptions) -> list[Block]:
+    if (x := across(result, options)) is None:
         return []
     rows = table(result)
     keys = [key for key in result.axes if key not in (x, "delta")]
     panels = spread(list(split(rows, keys).values()), _MOST_PANELS)
     window = None
-    if wishes.delta_over_rho2:  # the range that every panel covers
+    if options.delta_over_rho2:  # the range that every panel covers
         units = [row["rho_v"] ** 2 for row in rows if row.get("rho_v")]
         window = result["delta"].min() / min(units), result["delta"].max() / max(units)
-    return [Block(partial(_panel, own, x, keys, wishes, window), 4.8, 4.3) for own in panels]
+    return [Block(partial(_panel, panel, x, keys, options, window), 4.8, 4.3) for panel in panels]
 
 
 def _panel(
-    rows: list[Row], x: str, keys: Sequence[str], wishes: Wishes, window: Any, part: SubFigure
+    rows: list[Row],
+    x: str,
+    keys: Sequence[str],
+    options: FigureOptions,
+    window: Any,
+    part: SubFigure,
 ) -> None:
     rows = sorted(rows, key=lambda row: (row["delta"], row[x]))
     xs = np.unique([row[x] for row in rows])
@@ -56,19 +61,19 @@ def _panel(
 
     rho, phase, good = grid("rho_v"), grid("phase", object), grid("status", object) == "converged"
     rho = np.fmax.reduce(rho, axis=0, initial=1e-300)
-    unit = rho**2 if wishes.delta_over_rho2 else np.ones_like(rho)
+    unit = rho**2 if options.delta_over_rho2 else np.ones_like(rho)
     along, up = np.broadcast_arrays(xs, grid("delta") / unit)
     axes = part.subplots(subplot_kw={"facecolor": "0.85"})
     scales = (
-        set_scale(axes.xaxis, xs, wishes.xscale),
-        set_scale(axes.yaxis, window or up[:, 0], wishes.yscale),
+        set_scale(axes.xaxis, xs, options.xscale),
+        set_scale(axes.yaxis, window or up[:, 0], options.yscale),
     )
     axes.spines[:].set_visible(True)
     relative = np.ptp(rho) > 0
     error = np.where(good, grid("mmse_v") / (rho if relative else 1), np.nan)
     corners = [
-        _corners(_corners(own, scale).T, scale).T
-        for own, scale in zip((along, up), scales, strict=True)
+        _corners(_corners(centres, scale).T, scale).T
+        for centres, scale in zip((along, up), scales, strict=True)
     ]
     mesh = axes.pcolormesh(*corners, error, vmin=0, vmax=1 if relative else rho[0], rasterized=True)
     part.colorbar(
@@ -106,7 +111,7 @@ def _panel(
     axes.set(xlim=(xs[0], xs[-1]), ylim=window or (up.min(), up.max()))
     _name_regions(axes, along, up, np.where(clear, phase, ""), grid("mmse_v") / rho)
     axes.set_xlabel(axis_label(x))
-    axes.set_ylabel(r"$\Delta/\rho_v^2$" if wishes.delta_over_rho2 else axis_label("delta"))
+    axes.set_ylabel(r"$\Delta/\rho_v^2$" if options.delta_over_rho2 else axis_label("delta"))
     axes.set_title(title(rows, keys))
     if handles:
         columns = len(handles) if len(handles) < 5 else 3
@@ -121,8 +126,8 @@ def _panel(
 
 def _corners(centres: Any, scale: str) -> Any:
     """Edges halfway between the rows of `centres`, on the axis's own scale."""
-    own = np.log(centres) if scale == "log" else centres
-    edges = np.concatenate([own[:1], (own[1:] + own[:-1]) / 2, own[-1:]])
+    places = np.log(centres) if scale == "log" else centres
+    edges = np.concatenate([places[:1], (places[1:] + places[:-1]) / 2, places[-1:]])
     return np.exp(edges) if scale == "log" else edges
 
 

@@ -22,15 +22,15 @@ def blocks(result: Result) -> list[Block]:
         rows = [
             row
             for row in rows
-            if (own := result.array("estimate", row["index"])) and own.data.any()
+            if (estimate := result.array("estimate", row["index"])) and estimate.data.any()
         ]
         return [Block(partial(_estimate, result, row)) for row in spread(rows, 3)]
     if not rows or not rows[0].get("image_rows"):
         return []
     keys = [key for key in result.axes if key not in ("trial", "delta")]
     spikes = [
-        [spread(line, _MOST_COLUMNS) for line in spread(list(split(own, keys).values()), 4)]
-        for own in list(split(rows, ["trial"]).values())[:_MOST_SPIKES]
+        [spread(line, _MOST_COLUMNS) for line in spread(list(split(trial, keys).values()), 4)]
+        for trial in list(split(rows, ["trial"]).values())[:_MOST_SPIKES]
     ]
 
     spikes = spikes[: 1 if len(spikes[0]) > 2 else None]  # a tall gallery would dwarf the curves

@@ -7,7 +7,7 @@ from spikecli.errors import InputError, unknown
 from spikecli.files.result import Result
 from spikecli.plots.rows import Row, has, split, table, varying
 from spikecli.plots.style import describe, plain
-from spikecli.spec.run import Figure as Wishes
+from spikecli.spec.run import Figure as FigureOptions
 
 ALGORITHMS = ("method", "estimator")
 SAMPLING = ("p", "m", "seed", "sampler", "max_iter", "tol", "damping")
@@ -24,43 +24,43 @@ class Plan(NamedTuple):
     y: str
     series: list[str]
     panels: list[str]
-    wishes: Wishes
+    options: FigureOptions
 
 
-def make_plan(results: Sequence[Result], wishes: Wishes) -> Plan | None:
+def make_plan(results: Sequence[Result], options: FigureOptions) -> Plan | None:
     rows, smooth = [], []
     for result, name in zip(results, _names(results), strict=True):
         rows += [row | {"result": name} for row in table(result)]
         smooth += [row | {"result": name} for row in table(result.theory)] if result.theory else []
     swept = list(dict.fromkeys(key for one in results for key in one.axes if key != "trial"))
-    y = wishes.y or next((name for name in _ERRORS if has(rows, name)), None)
-    for name in filter(None, (wishes.y, wishes.x, wishes.panels)):
+    y = options.y or next((name for name in _ERRORS if has(rows, name)), None)
+    for name in filter(None, (options.y, options.x, options.panels)):
         if not has(rows, name):
             raise InputError(unknown("name to draw", name, rows[0]), "figure")
     numeric = [key for key in swept if not any(isinstance(row.get(key), str) for row in rows)]
     counts = {key: len(split(rows, [key])) + 0.5 * (key == "delta") for key in numeric}
-    x = wishes.x or max(counts, key=counts.__getitem__, default="delta")
+    x = options.x or max(counts, key=counts.__getitem__, default="delta")
     stores_arrays = any(len(v.dims) > len(r.axes) for r in results for v in r.variables.values())
     few = counts.get(x, 1) <= (3.5 if x != "delta" and rows[0].get("spectrum") else 1)
     if y is None or (
         few
         and stores_arrays
-        and not wishes.y
+        and not options.y
         and not (x not in counts and varying(rows, ALGORITHMS))
     ):
         return None  # so few points are better shown by the arrays that they stored
 
     rest = [key for key in swept if key != x]
-    if wishes.panels == "activation":
+    if options.panels == "activation":
         rest = ["depth" if key == "prior" else key for key in rest]
-    if wishes.panels:
-        panels = [wishes.panels]
+    if options.panels:
+        panels = [options.panels]
     elif varying(rows, set(rest) & set(ALGORITHMS)):
         panels = [key for key in rest if key not in (*ALGORITHMS, "init", *SAMPLING)]
     else:
         panels = [key for key in rest if key in _PANEL_KEYS] if len(rest) > 1 else []
     series = ["result", *(key for key in rest if key not in panels)]
-    return Plan(rows, smooth if x == "delta" else [], x, y, series, panels, wishes)
+    return Plan(rows, smooth if x == "delta" else [], x, y, series, panels, options)
 
 
 def _names(results: Sequence[Result]) -> list[str]:
@@ -69,8 +69,8 @@ def _names(results: Sequence[Result]) -> list[str]:
         {k: v for k, v in one.spec.items() if not isinstance(v, list | dict) and k != "trials"}
         for one in results
     ]
-    keys = varying(fixed, dict.fromkeys(key for own in fixed for key in own))
-    names = [", ".join(describe(key, own[key]) for key in keys if key in own) for own in fixed]
+    keys = varying(fixed, dict.fromkeys(key for spec in fixed for key in spec))
+    names = [", ".join(describe(key, spec[key]) for key in keys if key in spec) for spec in fixed]
     if len(set(names)) == len(names):
         return names
     return [f"{plain(one.path.stem if one.path else '')} ({n})" for n, one in enumerate(results, 1)]

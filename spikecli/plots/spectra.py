@@ -34,13 +34,13 @@ def blocks(result: Result) -> list[Block]:
     if not (result.spec.get("spectrum") or "data" in result.spec):
         points = [points[len(points) // 2]] if points and set(keys) <= {"delta"} else []
     points = spread(points, _MOST_POINTS) if "eigenvalue_2" not in result else _telling(points)
-    found = [Block(partial(_spectrum, result, own)) for own in points]
+    found = [Block(partial(_spectrum, result, point)) for point in points]
     if "shrinker" in result or "shrunk" in result:
-        found += [Block(partial(_shrinker, result, own)) for own in points]
+        found += [Block(partial(_shrinker, result, point)) for point in points]
     if "eigenvalue_2" in result and "delta" in result.axes:
         others = [key for key in keys if key != "delta"]
         series = spread(list(split(rows, others).values()), _MOST_POINTS)
-        found += [Block(partial(_leading, result, own)) for own in series]
+        found += [Block(partial(_leading, result, members)) for members in series]
     return found
 
 
@@ -48,19 +48,19 @@ def _telling(points: list[list[Row]]) -> list[list[Row]]:
     """Of a long sweep, one point of each model with the outlier well clear of the bulk."""
     if len(points) <= _MOST_POINTS:
         return points
-    models = split([own[0] for own in points], ["model", "prior", "alpha", "beta"]).values()
+    models = split([point[0] for point in points], ["model", "prior", "alpha", "beta"]).values()
     chosen = [
         min(
-            own,
+            members,
             key=lambda row: abs(
                 (row.get("lambda_max") or 0)
                 - 0.65
                 + (row["delta"] > (row.get("delta_c") or np.inf))
             ),
         )
-        for own in models
+        for members in models
     ]
-    return spread([own for own in points if own[0] in chosen], _MOST_POINTS)
+    return spread([point for point in points if point[0] in chosen], _MOST_POINTS)
 
 
 def _values(result: Result, name: str, row: Row) -> Any:
@@ -75,7 +75,9 @@ def _spectrum(result: Result, rows: list[Row], part: SubFigure) -> None:
     density = noise if noise is not None else _values(result, "density", row)
     is_gamma = "eigenvalue_2" in result and row.get("eigenvalue_2") is not None
     if values is not None:
-        pooled = [_values(result, "spectrum", own[0]) for own in split(rows, ["trial"]).values()]
+        pooled = [
+            _values(result, "spectrum", trial[0]) for trial in split(rows, ["trial"]).values()
+        ]
         _histogram(axes, np.concatenate(pooled), grid, is_gamma)
     if density is not None:
         label = "noise alone" if noise is not None else "limit"
@@ -154,12 +156,12 @@ def _shrinker(result: Result, rows: list[Row], part: SubFigure) -> None:
             (np.maximum(density[:-1], density[1:]) < 0.02 * density.max())
             & (np.diff(grid) > 0.02 * np.ptp(grid))
         )
-        grid, limit = (np.insert(own, gaps + 1, np.nan) for own in (grid, limit))
+        grid, limit = (np.insert(curve, gaps + 1, np.nan) for curve in (grid, limit))
         axes.plot(grid, limit, color=BLUE, label="RIE", zorder=3)
-    for own, *_ in split(rows, ["estimator"]).values():
-        xi = _values(result, "shrunk", own)
-        if xi is not None and own["estimator"] != "rie" and own["status"] != "diverged":
-            style = look(own["estimator"])
+    for first, *_ in split(rows, ["estimator"]).values():
+        xi = _values(result, "shrunk", first)
+        if xi is not None and first["estimator"] != "rie" and first["status"] != "diverged":
+            style = look(first["estimator"])
             marker = "." if "data" in row else ""
             axes.plot(
                 y,

@@ -1,5 +1,6 @@
 """One look for every figure: colours, markers and mathematical labels."""
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -101,18 +102,23 @@ _LABELS = {
 }
 
 
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+"""No font draws these, and an SVG file may not hold them."""
+
+
 def plain(text: object) -> str:
     """A user's text, with nothing in it read as mathematics."""
-    return str(text).replace("$", r"\$")
+    shown = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
+    return shown.replace("$", r"\$")
 
 
 def axis_label(name: str) -> str:
     return _LABELS.get(name) or (f"${_SYMBOLS[name]}$" if name in _SYMBOLS else plain(name))
 
 
-def set_scale(axis: Axis, values: Any, wished: str | None) -> str:
+def set_scale(axis: Axis, values: Any, asked: str | None) -> str:
     """Logarithmic if the values are so spaced, with plain numbers when they span little."""
-    scale = wished or ("log" if is_wide(values) else "linear")
+    scale = asked or ("log" if is_wide(values) else "linear")
     axis.axes.set(**{f"{axis.axis_name}scale": scale})  # type: ignore[attr-defined]
     if scale == "log" and max(values) < 150 * min(values):
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))

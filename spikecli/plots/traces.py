@@ -26,16 +26,16 @@ def _series(result: Result, rows: list[Row]) -> list[tuple[list[Row], str, str]]
     keys = varying(rows, [key for key in result.axes if key != "trial"])
     groups = spread(list(split(rows, keys).values()), _MOST_SERIES)
     return [
-        (own, color, ", ".join(describe(key, own[0][key]) for key in keys))
-        for own, color in zip(groups, PALETTE, strict=False)
+        (members, color, ", ".join(describe(key, members[0][key]) for key in keys))
+        for members, color in zip(groups, PALETTE, strict=False)
     ]
 
 
 def _theory_paths(result: Result, rows: list[Row], part: SubFigure) -> None:
     axes = part.subplots()
-    for own, color, label in _series(result, rows):
+    for members, color, label in _series(result, rows):
         for name, style in (("q_v_path", "-"), ("q_v_path_informed", "--")):
-            if path := result.array(name, own[0]["index"]):
+            if path := result.array(name, members[0]["index"]):
                 steps = 1 + np.arange(len(path.data))
                 axes.plot(
                     steps, path.data, style, color=color, label=label if style == "-" else None
@@ -49,13 +49,13 @@ def _theory_paths(result: Result, rows: list[Row], part: SubFigure) -> None:
 def _run_paths(result: Result, rows: list[Row], part: SubFigure) -> None:
     """State evolution describes undamped steps, so a damped step counts for its share of one."""
     axes = part.subplots()
-    for own, color, label in _series(result, rows):
-        for row in own[:_MOST_TRIALS]:
+    for members, color, label in _series(result, rows):
+        for row in members[:_MOST_TRIALS]:
             if path := result.array("overlap2_path", row["index"]):
                 steps = np.arange(len(path.data)) * (1 - row["damping"])
-                shown = (label or "AMP") if row is own[0] else None
+                shown = (label or "AMP") if row is members[0] else None
                 axes.plot(steps, path.data, ".", color=color, ms=4, alpha=0.7, label=shown)
-        if path := result.array("theory_overlap2_path", own[0]["index"]):
+        if path := result.array("theory_overlap2_path", members[0]["index"]):
             axes.plot(path.data, color=color, linewidth=1.2)
     if "theory_overlap2_path" in result:
         axes.plot([], [], color=BLACK, linewidth=1.2, label="state evolution")
@@ -68,8 +68,8 @@ def _run_paths(result: Result, rows: list[Row], part: SubFigure) -> None:
 
 def _potential(result: Result, rows: list[Row], part: SubFigure) -> None:
     axes, depths = part.subplots(), []
-    for own, color, label in _series(result, rows):
-        row = own[0]
+    for members, color, label in _series(result, rows):
+        row = members[0]
         q, value = (result.array(name, row["index"]) for name in ("potential_q", "potential"))
         assert q is not None and value is not None
         height = value.data - row["mutual_information"]

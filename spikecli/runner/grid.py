@@ -19,7 +19,8 @@ from spikecli.spec.settings import Settings, is_file, locating
 from spikecli.spec.sweeps import is_wide, spaced
 
 CURVE_POINTS = 60
-Values = Mapping[str, list[Any]]
+Choices = Mapping[str, list[Any]]
+"""The values that each setting takes: several if it is swept."""
 
 
 @dataclass(frozen=True)
@@ -72,23 +73,23 @@ def _with_defaults(settings: Settings, inputs: Inputs) -> dict[str, list[Any]]:
     return {key: values[key] for key in settings.fields if key in values}
 
 
-def _corners(values: Values) -> Values:
+def _corners(values: Choices) -> Choices:
     return {
         key: sorted({min(axis), max(axis)}) if isinstance(axis[0], int | float) else axis
         for key, axis in values.items()
     }
 
 
-def _cells(schema: type[Options], values: Values) -> Iterator[Options]:
+def _cells(schema: type[Options], values: Choices) -> Iterator[Options]:
     # Each value was validated on its own, so the copies need not be.
-    own = [key for key in values if key in schema.model_fields]
-    base = schema.model_construct(**{key: values[key][0] for key in own})
+    known = [key for key in values if key in schema.model_fields]
+    base = schema.model_construct(**{key: values[key][0] for key in known})
     swept = [key for key in values if len(values[key]) > 1]
     for cell in itertools.product(*(values[key] for key in swept)):
-        yield base.model_copy(update={k: v for k, v in zip(swept, cell, strict=True) if k in own})
+        yield base.model_copy(update={k: v for k, v in zip(swept, cell, strict=True) if k in known})
 
 
-def _check_corners(settings: Settings, values: Values, inputs: Inputs, memory: float) -> None:
+def _check_corners(settings: Settings, values: Choices, inputs: Inputs, memory: float) -> None:
     """Most refusals show at the corners of the grid, long before all of it is laid out."""
     count, stored = count_points(len(settings.schemas), values), 0.0
     for name, schema in settings.schemas.items():
@@ -101,7 +102,7 @@ def _check_corners(settings: Settings, values: Values, inputs: Inputs, memory: f
 
 
 def _expand(
-    settings: Settings, values: Values, inputs: Inputs, memory: float
+    settings: Settings, values: Choices, inputs: Inputs, memory: float
 ) -> tuple[Grid, dict[str, str]]:
     """The grid, and the settings that have no effect at any of its points."""
     _check_corners(settings, values, inputs, memory)
@@ -124,9 +125,9 @@ def _expand(
             identity = identify(options, unused)
             text = repr((name, identity))
             for trial in range(max(trials, 1)):
-                own = trial if drawn else None
-                key = hashlib.sha256(f"{text}{own}".encode()).hexdigest()[:24]
-                points.append(Point(name, options, own, identity, key))
+                number = trial if drawn else None
+                key = hashlib.sha256(f"{text}{number}".encode()).hexdigest()[:24]
+                points.append(Point(name, options, number, identity, key))
                 costs[key] = cost
     check_storage(sum(costs[point.key].stored for point in points), memory)
 
@@ -143,7 +144,7 @@ def _expand(
 class _Identifier:
     """Gives the settings that decide a point's values, in a form that survives a moved file."""
 
-    def __init__(self, schema: type[Options], values: Values, inputs: Inputs) -> None:
+    def __init__(self, schema: type[Options], values: Choices, inputs: Inputs) -> None:
         fields = schema.model_fields
         self._skipped = {"trials", *(k for k in fields if traits(fields[k]).kind == "output")}
         self._fixed = {
@@ -162,16 +163,16 @@ class _Identifier:
         }
 
     def __call__(self, options: Options, unused: Mapping[str, str]) -> dict[str, Any]:
-        own = vars(options) | self._fixed
+        chosen = vars(options) | self._fixed
         for key, digests in self._files.items():
-            own[key] = digests.get(own[key], own[key])
+            chosen[key] = digests.get(chosen[key], chosen[key])
         skipped = self._skipped | unused.keys()
-        if own.get("trials") == 0:
+        if chosen.get("trials") == 0:
             skipped |= options.sampling_keys
         # Settings left off are omitted, so that a new one in a later release moves no seed.
         return {
             key: value
-            for key, value in sorted(own.items())
+            for key, value in sorted(chosen.items())
             if key not in skipped and value is not None and value is not False and value != {}
         }
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from spikecli.errors import InputError
 from spikecli.files.atomic import file_digest, reachable, remove_drafts, resolved
+from spikecli.files.figures import figures_of
 from spikecli.files.hdf5 import read_result
 from spikecli.files.result import Result
 from spikecli.methods.base import Inputs
@@ -58,7 +59,7 @@ def choose_outputs(settings: Settings, grid: Grid, store: bool, draw: bool) -> O
         result = (result or Path("results")) / f"{stem}-{digest}.h5"
     figures = []
     if result is not None and draw:
-        figures = figure_paths(result, settings.run.formats)
+        figures = figures_of(result, settings.run.formats)
     exports = {
         key: reachable(Path(values[0]))
         for key, values in settings.values.items()
@@ -67,12 +68,6 @@ def choose_outputs(settings: Settings, grid: Grid, store: bool, draw: bool) -> O
     if settings.run.estimate:
         exports["estimate"] = reachable(Path(settings.run.estimate))
     return Outputs(result, figures, exports, stem)
-
-
-def figure_paths(beside: Path, formats: Sequence[str]) -> list[Path]:
-    """In a name such as `run.v2`, what follows the dot is part of the name."""
-    known = beside.suffix.lower() in (".h5", ".hdf5", ".hdf", ".nc", ".png", ".pdf", ".svg")
-    return [beside.with_name(f"{beside.stem if known else beside.name}.{one}") for one in formats]
 
 
 def sources(settings: Settings, inputs: Inputs) -> list[Path]:

@@ -31,7 +31,7 @@ from spikecli.runner.observer import Observer
 from spikecli.spec.settings import Settings, locating
 from spikecli.version import __version__, fingerprint
 
-Draw = Callable[[Result, Sequence[Path]], None]
+Draw = Callable[[Result, Sequence[Path], Callable[[str], None]], None]
 _UNSAVED_SECONDS = 0.1
 
 
@@ -92,7 +92,7 @@ def _run(
         if saved:
             saved.clear()
         if draw:
-            draw(result, files.figures)
+            draw(result, files.figures, observer.say)
     observer.wrote(files.paths)
     return result
 

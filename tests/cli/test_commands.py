@@ -6,7 +6,9 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -117,3 +119,19 @@ def test_version_and_completion():
 def test_starting_up_loads_no_heavy_library():
     code = "import sys, spikecli.cli.app; print({'scipy', 'matplotlib', 'h5py'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("label", "has_font"),
+    # Of Matplotlib's own fonts only STIX has the first, and no font has the last character.
+    [("ⓐ", True), ("a\x01b", True), ("温度 तापमान \U000e0fff", False)],
+)
+def test_labels_in_any_script_bring_no_warning(label, has_font, rng):
+    y = np.outer(rng.standard_normal(30), [9, -9, 9, 9]) + rng.standard_normal((30, 4))
+    header = ",".join(label + letter for letter in "abcd")
+    np.savetxt("y.csv", y, delimiter=",", header=header, comments="", encoding="utf-8")
+    done = cli("pca", "--data=y.csv", "--out=r.h5", "--formats=png,svg,pdf")
+    assert done.returncode == 0
+    assert "Warning" not in done.stderr and "glyph" not in done.stderr.lower()
+    assert done.stderr.count("No installed font") == (not has_font)
+    assert ElementTree.parse("r.svg").getroot().tag.endswith("svg")

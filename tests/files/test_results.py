@@ -70,8 +70,8 @@ def test_points_come_back_from_the_grid_as_they_went_in(points):
     axes = {"delta": np.arange(len(points))}
     given_ = [point | {"trace": Array(("step",), np.array(point["trace"]))} for point in points]
     back = [
-        own | {"trace": own["trace"].data.tolist()}
-        for own in Result({}, axes, gather(axes, given_)).points()
+        values | {"trace": values["trace"].data.tolist()}
+        for values in Result({}, axes, gather(axes, given_)).points()
     ]
     assert json.dumps(back, sort_keys=True) == json.dumps(points, sort_keys=True)
 

@@ -72,3 +72,16 @@ def test_a_loop_of_links_is_refused():
     for out in ("loop", "loop/r.h5"):
         with pytest.raises(InputError, match="cannot write"):
             spikecli.run("se", delta=1, out=out)
+
+
+@pytest.mark.parametrize("ending", ["png", "pdf", "svg"])
+@pytest.mark.parametrize(("first", "second"), [("f.h5", "f.hdf5"), ("f", "f.h5")])
+def test_results_that_differ_in_their_ending_keep_separate_figures(first, second, ending):
+    settings = {"plot": True, "formats": ending}
+    spikecli.run("se", delta=[1, 2], out=first, **settings)
+    figure = Path(f"f.{ending}").read_bytes()
+    spikecli.run("se", delta=[3, 4], out=second, **settings)
+    assert CliRunner().invoke(app, ["plot", second, "--formats", ending]).exit_code == 0
+    assert Path(f"f.{ending}").read_bytes() == figure
+    spikecli.run("se", delta=[1, 2, 3], out=first, **settings)
+    assert set(os.listdir()) == {first, second, f"f.{ending}", f"{second}.{ending}"}

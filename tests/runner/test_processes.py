@@ -123,6 +123,6 @@ def test_dask_finishes_a_sweep_without_a_shared_disk_and_with_a_worker_killed(
     np.save("v.npy", rng.standard_normal((20, 30)))
     settings = {"spikes": "v.npy", "examples": "v.npy", "delta": 0.1, "trials": 3}
     remote, here = (
-        spikecli.run("lamp", scheduler=own, **settings)["estimate"] for own in (address, None)
+        spikecli.run("lamp", scheduler=where, **settings)["estimate"] for where in (address, None)
     )
     assert np.array_equal(remote, here)
