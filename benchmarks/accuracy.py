@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 import spikecli
-from spikecli.core.ensembles.operators import symmetric_gaussian
-from spikecli.core.extensive.signals import Atoms, Product, Wigner, Wishart
+from spikecli.core.ensembles.dense import symmetric_gaussian
+from spikecli.core.extensive.signals import Atoms, ProductSignal, WignerSignal, WishartSignal
 from spikecli.core.priors.learned import standardized
 from spikecli.core.rmt.decomposition import Decomposition
 from spikecli.files.read import read_matrix
@@ -123,17 +123,17 @@ def shrinker():
     header("Signal", "Δ", "Oracle's MSE", "Excess over it")
     for name, draw, delta in (
         ("Three spikes", spikes, 1),
-        ("Wishart, α = 20", drawn(Wishart(20)), 1),
-        ("Wishart, α = 5", drawn(Wishart(5)), 2),
-        ("Wishart, α = 0.5", drawn(Wishart(0.5)), 0.5),
-        ("Wishart, α = 1", drawn(Wishart(1)), 0.01),
-        ("The same with three spikes", lambda: drawn(Wishart(1))() + spikes(), 1),
+        ("Wishart, α = 20", drawn(WishartSignal(20)), 1),
+        ("Wishart, α = 5", drawn(WishartSignal(5)), 2),
+        ("Wishart, α = 0.5", drawn(WishartSignal(0.5)), 0.5),
+        ("Wishart, α = 1", drawn(WishartSignal(1)), 0.01),
+        ("The same with three spikes", lambda: drawn(WishartSignal(1))() + spikes(), 1),
         ("Orthogonal", drawn(Atoms(np.array([-1.0, 1.0]))), 0.2),
-        ("Wigner", drawn(Wigner()), 4),
+        ("Wigner", drawn(WignerSignal()), 4),
         ("Gram matrix of images", gram, 0.25),
         ("Three spikes, 1000 x 2000", lambda: spikes(2000), 1),
-        ("Product, α = 1, 1000 x 2000", drawn(Product(1, 0.5)), 1),
-        ("Product, α = 5", drawn(Product(5, 1)), 1),
+        ("Product, α = 1, 1000 x 2000", drawn(ProductSignal(1, 0.5)), 1),
+        ("Product, α = 5", drawn(ProductSignal(5, 1)), 1),
         *(("Images, 1000 x 784", block, delta) for delta in (0.01, 0.09, 1)),
     ):
         errors = []

@@ -20,9 +20,10 @@ import numpy as np
 import spikecli
 from spikecli.core.bayes import amp, fixed_points
 from spikecli.core.bayes.cells import make_cells
+from spikecli.core.ensembles.dense import symmetric_gaussian
 from spikecli.core.ensembles.lazy import lazy_symmetric
-from spikecli.core.ensembles.operators import dense, symmetric_gaussian
 from spikecli.core.ensembles.planted import Network, Observation
+from spikecli.core.linalg.operator import dense
 from spikecli.core.priors.activations import ACTIVATIONS
 from spikecli.core.priors.generative import Layer, Prior
 from spikecli.core.priors.separable import GAUSSIAN, SEPARABLE

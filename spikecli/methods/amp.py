@@ -13,7 +13,6 @@ from spikecli.core.priors.generative import Prior
 from spikecli.core.priors.learned import fit_mixture
 from spikecli.core.priors.separable import GAUSSIAN
 from spikecli.core.spectral.lamp import predicted_overlap
-from spikecli.core.spectral.limits import noise_at
 from spikecli.core.types import Floats, Schedule
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
@@ -85,16 +84,16 @@ class Amp(Estimator[AmpOptions]):
         found = search(options, context.prepared, seen, rank=1)
         if not found.pairs:
             return observed.report(seen, [], found.p_value, prior_mean=found.prior_mean)
-        (_, x, theta, _), beta = found.pairs[0], seen.sample.beta
-        expected = predicted_overlap(found.moment, theta, beta)
+        (_, x, theta, _), geometry = found.pairs[0], seen.sample.geometry
+        expected = predicted_overlap(found.moment, theta, geometry)
         schedule, rng = _schedule(options, options.max_iter), np.random.default_rng(options.seed)
         # The matrix is put in the prior's units, by LAMP's θ and the spike's expected norm. If the
         # spike has another, as when the sparsity is off, the first run shows it.
         norm = found.moment.law.rho
         for _ in range(1 if options.learns else _RESCALINGS):
-            delta = noise_at(theta / norm, beta)
+            delta = geometry.noise_at(theta / norm)
             model = Observation(
-                seen.z.scaled(delta**0.5), delta, None if beta is None else GAUSSIAN
+                seen.z.scaled(delta**0.5), delta, None if geometry.symmetric else GAUSSIAN
             )
             outcome = amp.run_uninformed(
                 model, found.network, schedule, rng, lambda step, v: context.on_step(step)

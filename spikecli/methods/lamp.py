@@ -15,7 +15,7 @@ from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
 from spikecli.methods.base import Context, Cost, Inputs, Point
-from spikecli.methods.rank_one import models, observed, sizes, spectral
+from spikecli.methods.rank_one import observed, sizes, spectral
 from spikecli.methods.rank_one.estimator import Estimator
 from spikecli.methods.rank_one.search import search
 from spikecli.methods.rank_one.simulation import Instance
@@ -51,12 +51,12 @@ class Lamp(Estimator[LampOptions]):
         return 2 * options.max_iter  # once for the estimate, and once for the paper's eigenvalue
 
     def theory(self, options: LampOptions, prior: Prior, cell: Cells) -> Values:
-        law, (delta, beta) = Law.of(prior), models.spectral_units(cell)
+        law, delta, geometry = Law.of(prior), cell.relative_delta, cell.geometry
         if not law.exact or any(factor.skew_coefficients(prior)):
             return spectral.theory_errors(prior.rho, None) | {"lambda_max": None}
         overlap, edge = (
-            limits.lamp_overlap(law, delta, beta)[0],
-            limits.lamp_edge(law, delta, beta)[0],
+            limits.lamp_overlap(law, delta, geometry)[0],
+            limits.lamp_edge(law, delta, geometry)[0],
         )
         values = spectral.theory_errors(prior.rho, overlap)
         return values | {"lambda_max": edge, "theory_eigenvalue": 1.0 if overlap > 0 else edge}
@@ -72,9 +72,14 @@ class Lamp(Estimator[LampOptions]):
         options, seen = point.options, instance.seen
         assert instance.network is not None
         moment, z = factor.second_moment(instance.network), spectral.over_noise(seen)
-        pencil = lamp.make_pencil(z, seen.beta, moment, point.rng("start"), on_step=context.on_step)
+        pencil = lamp.make_pencil(
+            z, seen.geometry, moment, point.rng("start"), on_step=context.on_step
+        )
         pair = lamp.self_tuned(pencil, 0, options.tol, steps)
-        rho, overlap_at = moment.law.rho, partial(lamp.predicted_overlap, moment, beta=seen.beta)
+        rho, overlap_at = (
+            moment.law.rho,
+            partial(lamp.predicted_overlap, moment, geometry=seen.geometry),
+        )
         estimate, values = spectral.scaled_estimate(options, instance, pair, rho, overlap_at)
         values["iterations"], nominal = pencil.steps, rho * spectral.unit_strength(seen)
         if options.spectrum:
@@ -86,7 +91,7 @@ class Lamp(Estimator[LampOptions]):
     def analyse(self, options: LampOptions, seen: observed.Observed, context: Context) -> Values:
         found = search(options, context.prepared, seen, options.rank)
         spikes = [
-            seen.spike(x, theta, lamp.predicted_overlap(found.moment, theta, seen.sample.beta))
+            seen.spike(x, theta, lamp.predicted_overlap(found.moment, theta, seen.sample.geometry))
             for _, x, theta, _ in found.pairs
         ]
         values = observed.report(seen, spikes, found.p_value, options.rank, found.prior_mean)
@@ -110,9 +115,9 @@ def _spectrum(pencil: Pencil, theta: float, with_limit: bool) -> Values:
         # A mean puts one eigenvalue of order −p below the bulk.
         low, high = values[-1 if pencil.moment.mean is None else -2], max(values[1], 1)
         grid = np.linspace(low - 0.05 * (high - low), high, _DENSITY_POINTS)
-        delta = limits.noise_at(theta / law.rho, pencil.beta)
+        delta = pencil.geometry.noise_at(theta / law.rho)
         found["density_grid"] = Array(("node",), grid)
-        found["density"] = Array(("node",), limits.lamp_density(law, delta, pencil.beta, grid))
+        found["density"] = Array(("node",), limits.lamp_density(law, delta, pencil.geometry, grid))
     return found
 
 

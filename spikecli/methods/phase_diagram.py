@@ -66,7 +66,7 @@ class PhaseDiagram(Method[PhaseDiagramOptions]):
             phase=np.where(reached > mmse + 1e-9 * rho, "hard", phase),
             delta_c=cells.delta_c,
             **{name: line[column] for name, line in lines._asdict().items()},
-            delta_pca=models.delta_pca(cells),
+            delta_pca=cells.delta_pca,
             status=np.where(solution.converged, "converged", "iteration_limit"),
         )
 

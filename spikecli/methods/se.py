@@ -40,21 +40,21 @@ class StateEvolution(Method[SeOptions]):
         solution = fixed_points.solve(cells)
         q_v = cells.overlap(solution.optimal)[:, -1]
         law = Law.of(models.prior_of(options, context.prepared))
-        delta, beta = models.spectral_units(cells)
+        geometry, delta = cells.geometry, cells.relative_delta
         rows = records(
             len(points),
             rho_v=cells.rhos[-1],
             q_v=q_v,
-            q_u=None if beta is None else cells.q_u(q_v),
+            q_u=None if geometry.symmetric else cells.q_u(q_v),
             mmse_v=cells.error(solution.optimal)[:, -1],
             mse_amp=cells.error(solution.uninformed)[:, -1],
             mse_informed=cells.error(solution.informed)[:, -1],
             mutual_information=cells.information(solution.optimal),
             delta_c=cells.delta_c,
-            delta_pca=models.delta_pca(cells),
-            pca_overlap2=limits.pca_overlap(limits.strength(law.rho, delta, beta), beta),
-            lamp_overlap2=limits.lamp_overlap(law, delta, beta) if law.exact else None,
-            lambda_max=limits.lamp_edge(law, delta, beta) if law.exact else None,
+            delta_pca=cells.delta_pca,
+            pca_overlap2=geometry.overlap(geometry.strength(law.rho, delta)),
+            lamp_overlap2=limits.lamp_overlap(law, delta, geometry) if law.exact else None,
+            lambda_max=limits.lamp_edge(law, delta, geometry) if law.exact else None,
             status=np.where(solution.converged, "converged", "iteration_limit"),
         )
         if options.path or options.potential:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 
 from spikecli.core.extensive import channels, pgy
-from spikecli.core.extensive.signals import Atoms, Product, Wigner, Wishart
+from spikecli.core.extensive.signals import Atoms, ProductSignal, WignerSignal, WishartSignal
 from spikecli.core.extensive.symmetric import spherical_integral, wigner_limit
 from spikecli.core.rmt import shrinkage
 from spikecli.core.rmt.bulk import BulkLaw
@@ -22,9 +22,9 @@ CHANNELS = [
 
 
 SIGNALS = st.one_of(
-    st.just(Wigner()),
-    st.builds(Wishart, powers(-2, 3)),
-    st.builds(Product, powers(-2, 2), st.sampled_from([1.0, 0.9, 0.3, 0.02, 4.0])),
+    st.just(WignerSignal()),
+    st.builds(WishartSignal, powers(-2, 3)),
+    st.builds(ProductSignal, powers(-2, 2), st.sampled_from([1.0, 0.9, 0.3, 0.02, 4.0])),
     st.lists(st.integers(-9, 9), min_size=2, max_size=8)
     .filter(np.ptp)
     .map(lambda values: Atoms(np.array(values) / 4)),
@@ -44,7 +44,9 @@ def test_both_forms_of_the_mmse_agree_and_give_the_slope_of_the_information(sign
 
 
 def test_large_noise_on_a_nearly_square_product():
-    assert Product(0.29, 0.9928).limit(2.3e4).mmse == pytest.approx(2.3e4 / (1 + 2.3e4), abs=1e-9)
+    assert ProductSignal(0.29, 0.9928).limit(2.3e4).mmse == pytest.approx(
+        2.3e4 / (1 + 2.3e4), abs=1e-9
+    )
 
 
 @pytest.mark.parametrize("theta", [0.4, 2.0])
@@ -66,8 +68,8 @@ def test_the_spherical_integral_agrees_with_an_exact_one_dimensional_form(theta)
 
 def test_the_series_gives_the_known_orders_and_then_the_exact_shrinker():
     alpha, delta, v = 0.2, 0.5, 1.5
-    limit = Wishart(alpha).limit(delta)
-    y, orders = limit.y, pgy.shrinkers(Wishart(alpha), limit.y, delta, 24)
+    limit = WishartSignal(alpha).limit(delta)
+    y, orders = limit.y, pgy.shrinkers(WishartSignal(alpha), limit.y, delta, 24)
     third = y / v + alpha**0.5 * delta * (y * y - v) / v**3
     fourth = third + alpha * delta * y * ((delta - 1) * y * y - (2 * delta - 1) * v) / v**5
     assert orders[:3] == pytest.approx(np.array([y / v, third, fourth]))

@@ -1,16 +1,17 @@
 import numpy as np
 import pytest
 
-from spikecli.core.ensembles.operators import dense
 from spikecli.core.ensembles.planted import with_weights
+from spikecli.core.linalg.operator import dense
 from spikecli.core.priors.activations import ACTIVATIONS
 from spikecli.core.priors.generative import Layer, Prior
 from spikecli.core.priors.piecewise import Piecewise
 from spikecli.core.priors.separable import GAUSSIAN, Separable
 from spikecli.core.rmt.bulk import BulkLaw
+from spikecli.core.rmt.geometry import Geometry
+from spikecli.core.rmt.tracy_widom import tracy_widom_tail
 from spikecli.core.spectral import lamp, sample
 from spikecli.core.spectral.factor import second_moment
-from spikecli.core.spectral.null import tracy_widom_tail
 from spikecli.core.spectral.survey import survey
 from tests.helpers import overlap2, symmetric_noise
 
@@ -27,7 +28,12 @@ def instance(prior, delta, beta, rng, scale=1.0):
     else:
         m = np.outer(rng.standard_normal(round(beta * P)), v) / P
         m += (delta / P) ** 0.5 * rng.standard_normal(m.shape)
-    return weights, m, lamp.make_pencil(dense(m / delta**0.5), beta, second_moment(network), rng)
+    geometry = Geometry.of(m.shape, symmetric=beta is None)
+    return (
+        weights,
+        m,
+        lamp.make_pencil(dense(m / delta**0.5), geometry, second_moment(network), rng),
+    )
 
 
 @pytest.mark.parametrize("beta", [None, 0.5])

@@ -17,6 +17,7 @@ from spikecli.core.priors.gaussian import Spectrum
 from spikecli.core.priors.generative import Layer, Prior
 from spikecli.core.priors.piecewise import Linear
 from spikecli.core.priors.separable import Separable
+from spikecli.core.rmt.geometry import Geometry, Wigner, Wishart
 from spikecli.core.types import Floats
 
 FLOOR, CEILING = -23.0, 50.0
@@ -43,6 +44,23 @@ class Cells:
 
     def __len__(self) -> int:
         return len(self.delta)
+
+    @property
+    def geometry(self) -> Geometry:
+        return Wigner() if self.u_channel is None else Wishart(self.beta)
+
+    @property
+    def relative_delta(self) -> Floats:
+        """Δ in units of the variance of u, as the geometry's formulas take it."""
+        return self.delta / self.rho_u
+
+    def critical_noise(self, chi: Floats | float) -> Floats:
+        """The Δ below which a spike with tr(Σ²)/p = χ can be found, for each model."""
+        return self.rho_u * self.geometry.critical_noise(np.broadcast_to(chi, len(self)))
+
+    @property
+    def delta_pca(self) -> Floats:
+        return self.critical_noise(self.rhos[-1] ** 2)
 
     def take(self, rows: Floats, **changes: Floats) -> "Cells":
         names = ("widths", "beta", "delta", "delta_c", "log_snr")
@@ -126,7 +144,7 @@ def make_cells(
     channels = [_prior_channel(first.latent, tabulated)]
     channels += [_layer_channel(*pair, tabulated) for pair in zip(first.layers, rhos, strict=False)]
     chi = np.array([prior.chi for prior in priors])
-    delta_c = chi if u is None else u.rho * np.sqrt(beta * chi)
+    delta_c = chi if u is None else u.rho * Wishart(beta).critical_noise(chi)
     if not first.is_centred or (u is not None and not Prior(u).is_centred):
         delta_c = np.full(len(chi), np.nan)
     return Cells(

@@ -59,10 +59,7 @@ def _coexist(cells: Cells, log_delta: Floats) -> Floats:
 
 def _range_of_delta(cells: Cells) -> tuple[Floats, Floats]:
     """log Δ at which nearly all of v is known, and far above every finite threshold."""
-    rho = cells.rhos[-1]
-    scale = (
-        rho**2 + 0 * cells.beta if cells.u_channel is None else rho * cells.rho_u * cells.beta**0.5
-    )
+    rho, scale = cells.rhos[-1], cells.delta_pca
     return np.log(scale) - 7, np.log(scale * (1 + _compression(cells)) / min(rho, 1)) + 7
 
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from spikecli.core.ensembles.operators import Operator
+from spikecli.core.linalg.operator import Operator, by_columns
 from spikecli.core.types import Floats
 
 _CUTOFFS = {"float32": 1e-4, "float64": 1e-11}
@@ -129,16 +129,13 @@ def lazy_gaussian(rows: int, columns: int, rng: np.random.Generator, dtype: Any)
     right, left = _Side(columns, rows, dtype), _Side(rows, columns, dtype)
     return Operator(
         (rows, columns),
-        lambda x: _multiply(x, right, left, rng),
-        lambda y: _multiply(y, left, right, rng),
+        by_columns(lambda x: _multiply(x, right, left, rng)),
+        by_columns(lambda y: _multiply(y, left, right, rng)),
     )
 
 
 def lazy_symmetric(size: int, rng: np.random.Generator, dtype: Any) -> Operator:
     """The law of (G + Gᵀ)/√2."""
     side = _Side(size, size, dtype)
-
-    def product(x: Floats) -> Floats:
-        return _multiply(x, side, side, rng)
-
+    product = by_columns(lambda x: _multiply(x, side, side, rng))
     return Operator((size, size), product, product)

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spikecli.core.ensembles.dense import dense_gaussian, dense_symmetric
 from spikecli.core.ensembles.lazy import lazy_gaussian, lazy_symmetric
-from spikecli.core.ensembles.operators import Operator, dense_gaussian, dense_symmetric
+from spikecli.core.linalg.operator import Operator
 from spikecli.core.priors.denoiser import VectorPrior
 from spikecli.core.priors.gaussian import Spectrum
 from spikecli.core.priors.generative import Prior, Uncompressed
 from spikecli.core.priors.separable import Separable
+from spikecli.core.rmt.geometry import Geometry
 from spikecli.core.types import Floats
 
 
@@ -92,8 +94,8 @@ class Observation(NamedTuple):
     u_prior: Separable | None
 
     @property
-    def beta(self) -> float | None:
-        return None if self.u_prior is None else self.matrix.shape[0] / self.matrix.shape[1]
+    def geometry(self) -> Geometry:
+        return Geometry.of(self.matrix.shape, self.u_prior is None)
 
 
 def plant(

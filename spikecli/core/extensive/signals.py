@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.ensembles.operators import symmetric_gaussian
+from spikecli.core.ensembles.dense import symmetric_gaussian
 from spikecli.core.extensive.limit import Limit
 from spikecli.core.extensive.rectangular import product_limit
 from spikecli.core.extensive.symmetric import atoms_limit, wigner_limit, wishart_limit
@@ -46,7 +46,7 @@ class Signal(ABC):
         return np.zeros(count)
 
 
-class Wigner(Signal):
+class WignerSignal(Signal):
     def limit(self, delta: float) -> Limit:
         return wigner_limit(delta)
 
@@ -55,7 +55,7 @@ class Wigner(Signal):
 
 
 @dataclass(frozen=True)
-class Wishart(Signal):
+class WishartSignal(Signal):
     """XXᵀ/√n − √n·I, with α = m/n."""
 
     alpha: float
@@ -67,8 +67,8 @@ class Wishart(Signal):
         x = rng.standard_normal((m, n := round(m / self.alpha)))
         return Drawn(x @ x.T / n**0.5 - n**0.5 * np.eye(m), (x,))
 
-    def at_size(self, m: int) -> "Wishart":
-        return Wishart(m / round(m / self.alpha))
+    def at_size(self, m: int) -> "WishartSignal":
+        return WishartSignal(m / round(m / self.alpha))
 
     def cumulants(self, count: int) -> Floats:
         return self.alpha ** (np.arange(1, count + 1) / 2)
@@ -112,7 +112,7 @@ class Atoms(Signal):
 
 
 @dataclass(frozen=True)
-class Product(Signal):
+class ProductSignal(Signal):
     """FX/√n, of shape m × p, with α = m/n and `aspect` = m/p."""
 
     alpha: float
@@ -129,5 +129,5 @@ class Product(Signal):
         f, x = rng.standard_normal((m, n)), rng.standard_normal((round(m / self.aspect), n))
         return Drawn(f @ x.T / n**0.5, (f, x))
 
-    def at_size(self, m: int) -> "Product":
-        return Product(m / round(m / self.alpha), m / round(m / self.aspect))
+    def at_size(self, m: int) -> "ProductSignal":
+        return ProductSignal(m / round(m / self.alpha), m / round(m / self.aspect))

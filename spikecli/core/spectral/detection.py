@@ -43,19 +43,21 @@ class Detector:
         self, pencil: Pencil, index: int, rescale: float, tolerance: float, most_steps: int
     ) -> float:
         """Of spike number `index`. `rescale` turns the pencil's Z into the Z of the test."""
-        beta, p = pencil.beta, len(self.eigenvalues)
-        gain = rescale if beta is None else rescale**2
-        theta = float((np.mean(self.eigenvalues**2) * (beta or 1)) ** -0.5)
+        geometry, p = pencil.geometry, len(self.eigenvalues)
+        gain = geometry.data_eigenvalue(rescale)
+        theta = float(geometry.critical_strength(np.mean(self.eigenvalues**2)))
         if is_universal(self.eigenvalues):
             top = pencil.solve(index, theta, tolerance, most_steps, gain=gain).eigenvalue
-            return universal_p_value(top * pencil.moment.law.rho / self.rho, self.eigenvalues, beta)
+            return universal_p_value(
+                top * pencil.moment.law.rho / self.rho, self.eigenvalues, geometry
+            )
         if index >= len(self.axes):
             return 1.0
         null = SimulatedNull(
             tuple(self.eigenvalues[: len(self.axes)]),
             theta,
-            None if beta is None else round(beta * p),
+            None if geometry.symmetric else geometry.rows(p),
             p,
             tuple(map(tuple, self.templates)),
         )
-        return null.p_value(gain * self.axes @ pencil.data_times(self.axes).T, index)
+        return null.p_value(gain * self.axes @ pencil.data_times(self.axes.T), index)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spikecli.core.ensembles.operators import Operator, dense
 from spikecli.core.ensembles.planted import Network
+from spikecli.core.linalg.operator import Operator, dense, diagonal
 from spikecli.core.priors.gaussian import Gaussian, Mixture, Spectrum
 from spikecli.core.priors.generative import Prior
 from spikecli.core.spectral.law import Law
@@ -37,7 +37,7 @@ class SecondMoment:
         return symmetric + self.skew(x) if self.skew else symmetric
 
     def to_array(self) -> Floats:
-        return (self @ np.eye(self.factor.shape[0])).T
+        return self @ np.eye(self.factor.shape[0])
 
 
 def flat(size: int, rho: float = 1.0) -> SecondMoment:
@@ -63,14 +63,14 @@ def second_moment(network: Network) -> SecondMoment:
         response = layer.response(weights @ mean if known else np.zeros(1), rho - known)
         units = np.ones(weights.shape[0])
         floor = response.variance - response.slope**2 * (rho - known)
-        factor = _then(factor, weights, response.slope * units)
+        factor = diagonal(response.slope * units).times(weights).times(factor)
         norms = norms * np.mean(response.slope**2) * weights.shape[0] / weights.shape[1]
         if floor.mean() > 1e-9 * response.variance.mean():
             floor = np.maximum(floor, 0) * units
-            factor, norms = _beside(factor, _scaling(np.sqrt(floor))), np.append(norms, floor)
+            factor, norms = factor.beside(diagonal(np.sqrt(floor))), np.append(norms, floor)
         mean = response.mean * units
     if network.prior.levels[-1].known:
-        factor, norms = _beside(factor, dense(mean[:, None])), np.append(norms, mean @ mean)
+        factor, norms = factor.beside(dense(mean[:, None])), np.append(norms, mean @ mean)
         return SecondMoment(factor, norms, moment.law, mean)
     return SecondMoment(factor, norms, moment.law, skew=_skew(network))
 
@@ -80,7 +80,7 @@ def of_gaussian(gaussian: Gaussian) -> SecondMoment:
     excess, size = gaussian.variances - gaussian.floor, len(gaussian.mean)
     factor = dense(gaussian.axes.T * np.sqrt(excess))
     if gaussian.floor:
-        factor = _beside(factor, _scaling(np.full(size, gaussian.floor**0.5)))
+        factor = factor.beside(diagonal(np.full(size, gaussian.floor**0.5)))
         excess = np.append(excess, np.full(size, gaussian.floor))
     eigenvalues = gaussian.eigenvalues
     return SecondMoment(factor, excess, Law(eigenvalues, (), float(eigenvalues.mean())))
@@ -112,32 +112,11 @@ def _skew(network: Network) -> Callable[[Floats], Floats] | None:
         if c:
             terms.append((np.full(rows, c), weights @ np.ones(columns) / columns))
     return (
-        (lambda x: np.sum([np.multiply.outer(x @ right, left) for left, right in terms], axis=0))
+        (lambda x: np.sum([np.multiply.outer(left, right @ x) for left, right in terms], axis=0))
         if terms
         else None
     )
 
 
 def _diagonal(variances: Floats, law: Law) -> SecondMoment:
-    return SecondMoment(_scaling(np.sqrt(variances)), variances, law)
-
-
-def _scaling(scales: Floats) -> Operator:
-    return Operator((len(scales), len(scales)), scales.__mul__, scales.__mul__)
-
-
-def _then(first: Operator, weights: Operator, slopes: Floats) -> Operator:
-    return Operator(
-        (weights.shape[0], first.shape[1]),
-        lambda y: slopes * (weights @ (first @ y)),
-        lambda x: first.backward(weights.backward(slopes * x)),
-    )
-
-
-def _beside(left: Operator, right: Operator) -> Operator:
-    cut = left.shape[1]
-    return Operator(
-        (left.shape[0], cut + right.shape[1]),
-        lambda y: left @ y[..., :cut] + right @ y[..., cut:],
-        lambda x: np.concatenate([left.backward(x), right.backward(x)], axis=-1),
-    )
+    return SecondMoment(diagonal(np.sqrt(variances)), variances, law)

@@ -6,7 +6,7 @@ was (Hong, Sheng and Dobriban's sign-flip parallel analysis).
 
 import numpy as np
 
-from spikecli.core.ensembles.operators import dense
+from spikecli.core.linalg.operator import dense
 from spikecli.core.spectral.sample import Sample, leading
 from spikecli.core.types import Floats
 

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from spikecli.core.ensembles.operators import Operator
+from spikecli.core.linalg.operator import Operator
 from spikecli.core.priors.gaussian import positive_part
+from spikecli.core.rmt.geometry import Geometry
 from spikecli.core.spectral import limits
 from spikecli.core.spectral.factor import SecondMoment
 from spikecli.core.spectral.pencil import Pair, Pencil
@@ -14,7 +15,7 @@ from spikecli.core.types import Floats
 
 def make_pencil(
     z: Operator,
-    beta: float | None,
+    geometry: Geometry,
     moment: SecondMoment,
     rng: np.random.Generator,
     rank: int = 1,
@@ -22,7 +23,7 @@ def make_pencil(
 ) -> Pencil:
     start = rng.standard_normal((rank, moment.factor.shape[1]))
     return Pencil(
-        z, beta, moment, start / np.sqrt(1 + moment.norms / moment.law.rho), rank, on_step
+        z, geometry, moment, start / np.sqrt(1 + moment.norms / moment.law.rho), rank, on_step
     )
 
 
@@ -46,7 +47,7 @@ def fixed_shift(pencil: Pencil, theta: float, tolerance: float, most_steps: int)
         return pair._replace(eigenvalue=max(pair.eigenvalue, 0.0))
     if pair.eigenvalue < 0.1 and moment.factor.shape[1] > moment.factor.shape[0]:
         # F's null space adds an eigenvalue 0 that Γ lacks. Plain steps from F's range avoid it.
-        plain = Pencil(pencil.z, pencil.beta, moment, (moment.factor.T @ pair.x)[None])
+        plain = Pencil(pencil.z, pencil.geometry, moment, (moment.factor.T @ pair.x)[None])
         pair = plain.solve(0, theta, tolerance, most_steps, precondition=False)
     return _with_skew(pencil, pair, 0, tolerance)
 
@@ -73,7 +74,7 @@ def spectrum(pencil: Pencil, theta: float) -> Floats:
     """Every eigenvalue of Γ(θ), the largest first. This alone forms p × p matrices."""
     c1, c2 = pencil.coefficients(theta)
     z, sigma = pencil.z.to_array(), pencil.moment.to_array() / pencil.moment.law.rho
-    shifted = c1 * (z if pencil.beta is None else z.T @ z) - c2 * np.eye(len(sigma))
+    shifted = c1 * (z if pencil.geometry.symmetric else z.T @ z) - c2 * np.eye(len(sigma))
     if pencil.moment.skew is not None:
         return np.sort(np.linalg.eigvals(sigma @ shifted).real)[::-1]
     axes, variances = positive_part(*np.linalg.eigh(sigma))
@@ -83,7 +84,7 @@ def spectrum(pencil: Pencil, theta: float) -> Floats:
     return np.sort(np.pad(values, (0, len(sigma) - len(values))))[::-1]
 
 
-def predicted_overlap(moment: SecondMoment, theta: float, beta: float | None) -> float:
+def predicted_overlap(moment: SecondMoment, theta: float, geometry: Geometry) -> float:
     """The squared cosine that theory gives a spike of strength θ."""
-    delta = limits.noise_at(theta / moment.law.rho, beta)
-    return float(limits.lamp_overlap(moment.law, np.array([delta]), beta)[0])
+    delta = geometry.noise_at(theta / moment.law.rho)
+    return float(limits.lamp_overlap(moment.law, np.array([delta]), geometry)[0])

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy.special import airy
 
-from spikecli.core.ensembles.operators import symmetric_gaussian
-from spikecli.core.linalg.quadrature import panels
+from spikecli.core.ensembles.dense import symmetric_gaussian
+from spikecli.core.rmt.geometry import Geometry
+from spikecli.core.rmt.tracy_widom import tracy_widom_tail
 from spikecli.core.types import Floats
 
 DRAWS = 999
@@ -15,23 +15,14 @@ MOST_AXES = 96
 _LEAST_DIMENSION = 50
 
 
-def tracy_widom_tail(s: float) -> float:
-    """P(TW₁ > s) = 1 − det(I − ½Ai((x + y)/2)) on (s, ∞), by Gauss–Legendre quadrature."""
-    if not -7 < s < 90:
-        return float(s < 0)
-    x, weights = panels(np.array([s, max(s, 0) + 20 / max(s, 1) ** 0.25]), 48)
-    kernel = np.sqrt(np.outer(weights, weights)) * airy(np.add.outer(x, x) / 2)[0] / 2
-    return float(-np.expm1(np.log1p(-np.minimum(np.linalg.eigvalsh(kernel), 1 - 1e-16)).sum()))
-
-
 def is_universal(eigenvalues: Floats) -> bool:
     """Whether enough eigenvalues of Σ matter for T to follow the Tracy–Widom law."""
     return bool(np.sum(eigenvalues**2) ** 3 / np.sum(eigenvalues**3) ** 2 >= _LEAST_DIMENSION)
 
 
-def universal_p_value(statistic: float, eigenvalues: Floats, beta: float | None) -> float:
+def universal_p_value(statistic: float, eigenvalues: Floats, geometry: Geometry) -> float:
     """T ≈ 1 + w·TW₁, for `eigenvalues` of mean 1."""
-    cubic = np.mean(eigenvalues**3) + (np.mean(eigenvalues**2) ** 1.5 / beta**0.5 if beta else 0)
+    cubic = geometry.lamp_edge_cubic(np.mean(eigenvalues**2), np.mean(eigenvalues**3))
     return tracy_widom_tail((statistic - 1) / (cubic / len(eigenvalues) ** 2) ** (1 / 3))
 
 

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.ensembles.operators import Operator
+from spikecli.core.linalg.operator import Operator
+from spikecli.core.rmt.geometry import Geometry
 from spikecli.core.spectral.factor import SecondMoment
 from spikecli.core.types import Floats
 
@@ -30,18 +31,18 @@ class Pair(NamedTuple):
 
 
 class Pencil:
-    """`beta` is None for the Wigner model. `rank` is the number of pairs that will be asked for."""
+    """A Davidson solver for Γ(θ). `rank` is the number of pairs that will be asked for."""
 
     def __init__(
         self,
         z: Operator,
-        beta: float | None,
+        geometry: Geometry,
         moment: SecondMoment,
         start: Floats,
         rank: int = 1,
         on_step: Callable[[int], None] = lambda step: None,
     ) -> None:
-        self.z, self.beta, self.moment, self.steps = z, beta, moment, 0
+        self.z, self.geometry, self.moment, self.steps = z, geometry, moment, 0
         self._factor = moment.factor.scaled(moment.law.rho**-0.5)
         self._norms = moment.norms / moment.law.rho
         self._rank, self._on_step, self._count = rank, on_step, 0
@@ -55,16 +56,15 @@ class Pencil:
     @property
     def threshold(self) -> float:
         """θ_c, at which the edge of the bulk touches 1."""
-        return float((self.moment.chi / self.moment.law.rho**2 * (self.beta or 1)) ** -0.5)
+        return float(self.geometry.critical_strength(self.moment.chi / self.moment.law.rho**2))
 
     def coefficients(self, theta: float, gain: float = 1.0) -> tuple[float, float]:
         """c₁ and c₂, for D multiplied by `gain`."""
-        if self.beta is None:
-            return gain * theta, theta**2
-        return gain * theta / (1 + theta), theta * self.beta
+        c1, c2 = self.geometry.lamp_coefficients(theta)
+        return gain * c1, c2
 
     def data_times(self, x: Floats) -> Floats:
-        return self.z @ x if self.beta is None else self.z.T @ (self.z @ x)
+        return self.geometry.data_times(self.z, x)
 
     def solve(
         self,
@@ -87,7 +87,8 @@ class Pencil:
             values, vectors = np.linalg.eigh(c1 * small[0] - c2 * small[1])
             value, weights = values[-1 - index], vectors[:, -1 - index]
             if tune and value > 1:
-                theta, value = self._root(*(small @ weights @ weights)), 1.0
+                data, square = small @ weights @ weights
+                theta, value = self.geometry.lamp_strength(data / square, 1 / square), 1.0
                 c1, c2 = self.coefficients(theta)
             x = weights @ self._x[used]
             residual = self._factor.backward(c1 * (weights @ self._dx[used]) - c2 * x)
@@ -100,12 +101,6 @@ class Pencil:
                 weights = self._restart(vectors, previous).T @ weights
             previous = weights
             self._extend(residual)
-
-    def _root(self, data: float, square: float) -> float:
-        """The larger θ at which a vector with xᵀDx = `data` and ‖x‖² = `square` has λ = 1."""
-        z, nu = data / square, 1 / square
-        a, b = (1.0, z) if self.beta is None else (self.beta, z - self.beta - nu)
-        return float(b + max(b * b - 4 * a * nu, 0) ** 0.5) / (2 * a)
 
     def _extend(self, y: Floats) -> None:
         self.steps += 1

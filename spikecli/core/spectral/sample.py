@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.ensembles.operators import Operator, dense
+from spikecli.core.linalg.operator import Operator, dense
+from spikecli.core.rmt.geometry import Geometry
 from spikecli.core.types import Floats
 
 WHOLE_SPECTRUM = 4000
@@ -49,8 +50,8 @@ class Sample:
         return min(self.rows, self.columns)
 
     @property
-    def beta(self) -> float | None:
-        return None if self.symmetric else self.rows / self.columns
+    def geometry(self) -> Geometry:
+        return Geometry.of((self.rows, self.columns), self.symmetric)
 
     @property
     def is_large(self) -> bool:

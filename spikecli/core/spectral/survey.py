@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from spikecli.core.rmt.bulk import BulkLaw
+from spikecli.core.rmt.tracy_widom import tracy_widom_tail
 from spikecli.core.spectral.flips import flip_p_value
-from spikecli.core.spectral.null import SimulatedNull, tracy_widom_tail
+from spikecli.core.spectral.null import SimulatedNull
 from spikecli.core.spectral.sample import Sample
 from spikecli.core.types import Floats
 

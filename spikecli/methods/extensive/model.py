@@ -19,13 +19,13 @@ _MOST_ATOMS = 5000
 def signal_of(options: RieOptions, inputs: Inputs) -> signals.Signal:
     match options.signal:
         case "wishart":
-            return signals.Wishart(options.alpha)
+            return signals.WishartSignal(options.alpha)
         case "wigner":
-            return signals.Wigner()
+            return signals.WignerSignal()
         case "orthogonal":
             return signals.Atoms(np.array([-1.0, 1.0]))
         case "product":
-            return signals.Product(options.alpha, options.aspect)
+            return signals.ProductSignal(options.alpha, options.aspect)
     return signals.Atoms(inputs[options.signal].dense.ravel())
 
 

@@ -153,5 +153,5 @@ class Estimator(Method[OptionsT]):
         cell = make_cells(
             [prior], models.u_of(options), np.array([options.beta]), np.array([options.delta])
         )
-        marks: Values = {"delta_c": cell.delta_c[0], "delta_pca": models.delta_pca(cell)[0]}
+        marks: Values = {"delta_c": cell.delta_c[0], "delta_pca": cell.delta_pca[0]}
         return self.theory(options, prior, cell) | marks

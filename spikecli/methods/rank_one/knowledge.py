@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from spikecli.core.ensembles.operators import dense
 from spikecli.core.ensembles.planted import Network, with_weights
+from spikecli.core.linalg.operator import dense
 from spikecli.core.priors.gaussian import Mixture
 from spikecli.core.priors.generative import Prior
 from spikecli.core.types import Floats

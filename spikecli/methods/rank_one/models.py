@@ -14,7 +14,6 @@ from spikecli.core.priors.gaussian import Spectrum
 from spikecli.core.priors.generative import Layer, Prior
 from spikecli.core.priors.piecewise import Piecewise
 from spikecli.core.priors.separable import SEPARABLE, Separable
-from spikecli.core.spectral.limits import pca_threshold
 from spikecli.errors import InputError, unknown
 from spikecli.methods.base import Inputs
 from spikecli.methods.rank_one.covariance import read_covariance, spectrum_of
@@ -72,22 +71,13 @@ def cells_of(cells: Sequence[ModelOptions], inputs: Inputs, tabulated: bool = Fa
     )
 
 
-def spectral_units(cells: Cells) -> tuple[Any, Any]:
-    """Δ and β as the spectral limits take them."""
-    return cells.delta / cells.rho_u, None if cells.u_channel is None else cells.beta
-
-
-def delta_pca(cells: Cells) -> Any:
-    return cells.rho_u * pca_threshold(cells.rhos[-1], spectral_units(cells)[1]) + 0 * cells.delta
-
-
 def transitions(corners: Sequence[ModelOptions], inputs: Inputs) -> tuple[float, float]:
     """The lowest and the highest Δ at which something happens in these models."""
     marks = []
     for options in corners:
         cells, chi = cells_of([options], inputs), prior_of(options, inputs).chi
-        own = chi if cells.u_channel is None else cells.rho_u * (options.beta * chi) ** 0.5
-        marks += [delta_pca(cells)[0], own if np.isfinite(cells.delta_c[0]) else 2 * own]
+        critical = cells.critical_noise(chi)[0]
+        marks += [cells.delta_pca[0], critical if np.isfinite(cells.delta_c[0]) else 2 * critical]
     return min(marks), max(marks)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from spikecli.core.ensembles.operators import Operator
+from spikecli.core.linalg.operator import Operator
 from spikecli.core.spectral.sample import WHOLE_SPECTRUM, Sample
 from spikecli.core.spectral.survey import Survey, noise_law, survey
 from spikecli.core.types import Floats

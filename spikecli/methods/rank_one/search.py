@@ -35,7 +35,7 @@ def search(options: EstimatorOptions, knowledge: Knowledge, seen: Observed, rank
     moment = second_moment(network)
     rank = min(rank, moment.factor.shape[1])
     pencil = lamp.make_pencil(
-        seen.z, sample.beta, moment, np.random.default_rng(options.seed), rank
+        seen.z, sample.geometry, moment, np.random.default_rng(options.seed), rank
     )
     detector = None if moment.law.is_flat else Detector.of(moment, network.base)
     outliers = seen.survey

@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from spikecli.core.ensembles.operators import Operator
 from spikecli.core.ensembles.planted import Observation
-from spikecli.core.spectral import limits
+from spikecli.core.linalg.operator import Operator
 from spikecli.core.spectral.pencil import Pair
 from spikecli.core.types import Floats
 from spikecli.files.result import Array, Values
@@ -33,7 +32,7 @@ def over_noise(seen: Observation) -> Operator:
 
 def unit_strength(seen: Observation) -> float:
     """θ of a spike with ρ = 1."""
-    return float(limits.strength(seen.u_prior.rho if seen.u_prior else 1, seen.delta, seen.beta))
+    return float(seen.geometry.strength(seen.u_prior.rho if seen.u_prior else 1, seen.delta))
 
 
 def scaled_estimate(
