@@ -3,27 +3,19 @@
 import math
 import struct
 import zipfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import IO, Any
 
 import numpy as np
 
 from spikecli.errors import InputError, unknown
-from spikecli.files.machine import gigabytes, usable_memory
+from spikecli.files.table import check_fits
 
 PICKLE = (
     "holds pickled Python objects, which can run code and are never loaded; save a numeric array"
 )
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _NOT_NUMERIC = {"char", "cell", "struct", "object", "function", "opaque", "string"}
-
-
-def check_fits(shape: Sequence[int]) -> None:
-    if (size := 8 * math.prod(map(int, shape))) > usable_memory():
-        raise InputError(
-            f"its {' x '.join(map(str, shape))} numbers need {gigabytes(size)} of memory, and "
-            f"{gigabytes(usable_memory())} is free to use"
-        )
 
 
 def choose(names: Collection[str], wanted: str | None, kind: str = "array") -> str:

@@ -39,7 +39,7 @@ def read_matrix(reference: str, role: str = "data", words: Sequence[str] = ()) -
         raise InputError(f"{reference}: {error.strerror}") from error
     except Exception as error:  # each format's library has its own ways of meeting a broken file
         raise InputError(f"{reference}: the file is truncated or damaged ({error})") from error
-    return replace(_matrix(table, reference, layout), digest=digest, path=path)
+    return replace(_matrix(table, reference, layout), digest=digest, sources=(path,))
 
 
 def from_array(array: Any, name: str, role: str = "data", words: Sequence[str] = ()) -> Table:
@@ -148,7 +148,7 @@ def _matrix(table: Parsed, name: str, layout: Layout) -> Table:
     if layout.transpose:
         values, rows, columns, image_shape = values.T, columns, rows, None
     values = np.ascontiguousarray(np.atleast_2d(values))
-    matrix = Table(values, name, "", None, rows, columns, image_shape, notes)
+    matrix = Table(values, name, "", (), rows, columns, image_shape, notes)
     largest = max(map(abs, matrix.limits))
     if np.isinf(largest):
         row, column = np.argwhere(np.isinf(values))[0]

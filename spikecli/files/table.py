@@ -1,75 +1,167 @@
 """A matrix as it was read, with its labels and where it came from."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
+from spikecli.files import machine
+
+_ROUNDING = 1e-5
+"""How far an entry may be from its mirror, relative to its size: single precision, with slack."""
+_CONVINCING_PAIRS = 30
+"""So many entries do not equal their mirrors by chance, however many have none."""
+_SAMPLED_ENTRIES = 100_000
+"""Enough for a median."""
+_STRIP_ROWS = 256
+"""Rows that are compared at once, so that the matrix is never copied."""
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`values` is float64 with two dimensions: a vector is one row, and a missing entry is NaN.
+    """A matrix with its labels.
 
-    It may be the caller's own array, so nothing writes to it.
+    Attributes:
+        values: A float64 NumPy array or SciPy CSR array with two dimensions. A vector is one row,
+            and a gap is NaN. It may be the caller's own array, so nothing writes to it.
+        name: The file as the user named it, for messages.
+        digest: Changes whenever the content, or the way it is read, does.
+        sources: Every file that was read.
+        row_labels, column_labels: One text per row or column, or None.
+        image_shape: The height and width, if each row is an image.
+        row_shape: The height and width, if the rows are the pixels of one image.
+        notes: What was read, and each choice that was made on the way.
+        text_columns: One text per row for each column that is not part of the matrix, by name.
     """
 
-    values: Floats
+    values: Any
     name: str
     digest: str
-    path: Path | None = None
+    sources: tuple[Path, ...] = ()
     row_labels: tuple[str, ...] | None = None
     column_labels: tuple[str, ...] | None = None
     image_shape: tuple[int, int] | None = None
     notes: tuple[str, ...] = ()
     text_columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    row_shape: tuple[int, int] | None = None
+
+    @property
+    def path(self) -> Path | None:
+        return self.sources[0] if self.sources else None
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.values.shape[0], self.values.shape[1]
+        return int(self.values.shape[0]), int(self.values.shape[1])
 
     @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.values, np.ndarray)
+
+    @cached_property
     def dense(self) -> Floats:
-        """The values as a NumPy array."""
-        return self.values
+        """The values as a NumPy array. A sparse matrix that would not fit as one is refused."""
+        if not self.is_sparse:
+            return self.values
+        try:
+            check_fits(self.shape)
+        except InputError as error:
+            raise InputError(f"{self.name}: as a dense matrix, {error}") from error
+        return self.values.toarray()
 
     @property
     def size_text(self) -> str:
-        return "{} x {}".format(*self.values.shape)
+        return "{} x {}".format(*self.shape)
 
     @cached_property
     def is_symmetric(self) -> bool:
-        """To the rounding of single precision, in the entries that are there on both sides."""
-        values = self.values
-        if len(values) != values.shape[1]:
+        """Whether the entries equal their mirrors, to rounding, wherever both are there.
+
+        Rounding is judged entry by entry, so that one huge value excuses no other.
+        """
+        if self.shape[0] != self.shape[1]:
             return False
-        tolerance = 1e-6 * (self.limits[1] - self.limits[0])
-        for start in range(0, len(values), 256):  # by strips, so that no copy is made
-            strip = slice(start, start + 256)
-            if (np.abs(values[strip, start:] - values[start:, strip].T) > tolerance).any():
+        centre, spread = self._typical_entry()
+        pairs = singles = 0
+        for upper, lower in self._mirrored_entries():
+            size = np.minimum(np.abs(upper - centre), np.abs(lower - centre)) + spread
+            if (np.abs(upper - lower) > _ROUNDING * size).any():
                 return False
-        return True
+            if not self.is_complete:
+                pairs += int(np.count_nonzero(~np.isnan(upper + lower)))
+                singles += int(np.count_nonzero(np.isnan(upper) != np.isnan(lower)))
+        return self.is_complete or pairs > singles or pairs >= _CONVINCING_PAIRS
 
     @cached_property
     def is_complete(self) -> bool:
-        return not np.isnan(self.values.max())
+        return not np.isnan(self._stored.max(initial=0))
 
     @cached_property
     def limits(self) -> tuple[float, float]:
         """The least and the greatest entry that is not missing."""
-        return float(np.fmin.reduce(self.values, None)), float(np.fmax.reduce(self.values, None))
+        start = 0.0 if self._stored.size < math.prod(self.shape) else np.nan
+        least = np.fmin.reduce(self._stored, None, initial=start)
+        return float(least), float(np.fmax.reduce(self._stored, None, initial=start))
+
+    def first_where(self, test: np.ufunc) -> str:
+        """The place of the first entry that passes `test`, such as `np.isnan`, for a message."""
+        index = int(np.argmax(test(self._stored)))
+        if self.is_sparse:
+            row = int(np.searchsorted(self.values.indptr, index, "right")) - 1
+            column = int(self.values.indices[index])
+        else:
+            row, column = divmod(index, self.shape[1])
+        return f"row {row + 1}, column {column + 1}"
 
     def require_complete(self, advice: str = "") -> None:
         """Refuse missing entries, naming the first."""
         if not self.is_complete:
-            row, column = np.argwhere(np.isnan(self.values))[0]
-            raise InputError(f"{self.name}: row {row + 1}, column {column + 1} is missing{advice}")
+            raise InputError(f"{self.name}: {self.first_where(np.isnan)} is missing{advice}")
 
     def require_varied(self) -> None:
         """Refuse a matrix whose observed entries are all equal."""
         if not self.limits[1] > self.limits[0]:
             raise InputError(f"{self.name}: the matrix is constant")
+
+    @property
+    def _stored(self) -> Floats:
+        return self.values.data if self.is_sparse else self.values
+
+    def _typical_entry(self) -> tuple[float, float]:
+        """The median entry, and the median distance from it of the entries that differ."""
+        sample = self._stored.flat[:: self._stored.size // _SAMPLED_ENTRIES + 1]
+        sample = sample[np.isfinite(sample)]
+        centre = float(np.median(sample)) if sample.size else 0.0
+        distances = np.abs(sample[sample != centre] - centre)
+        return centre, float(np.median(distances)) if distances.size else 0.0
+
+    def _mirrored_entries(self) -> Iterator[tuple[Floats, Floats]]:
+        """The entries above the diagonal and their mirrors, a part at a time."""
+        values = self.values
+        if self.is_sparse:
+            rows, columns = (abs(values) + abs(values.T)).nonzero()
+            rows, columns = rows[rows < columns], columns[rows < columns]
+            if len(rows):
+                yield values[rows, columns], values[columns, rows]
+            return
+        for start in range(0, len(values), _STRIP_ROWS):
+            strip, rest = slice(start, start + _STRIP_ROWS), slice(start + _STRIP_ROWS, None)
+            corner = values[strip, strip]
+            above = np.triu_indices(len(corner), 1)
+            yield corner[above], corner.T[above]
+            yield values[strip, rest], values[rest, strip].T
+
+
+def check_fits(shape: Sequence[int], entry_bytes: float = 8, what: str = "numbers") -> None:
+    """Refuse an array from its shape alone, if it would not fit in memory."""
+    size, usable = entry_bytes * math.prod(map(int, shape)), machine.usable_memory()
+    if size > usable:
+        raise InputError(
+            f"its {' x '.join(map(str, shape))} {what} need {machine.gigabytes(size)} of memory, "
+            f"and {machine.gigabytes(usable)} is free to use"
+        )
