@@ -1,8 +1,31 @@
 """Find a signal in a noisy matrix: theory, simulations and estimators."""
 
-from spikecli.api import load, run
-from spikecli.errors import InputError
-from spikecli.files.result import Result
-from spikecli.version import __version__
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["InputError", "Result", "__version__", "load", "run"]
+if TYPE_CHECKING:
+    from spikecli.api import load, run
+    from spikecli.errors import InputError, RunError
+    from spikecli.files.result import Result
+    from spikecli.version import __version__
+
+__all__ = ["InputError", "Result", "RunError", "__version__", "load", "run"]
+_HOMES = {
+    "InputError": "errors",
+    "Result": "files.result",
+    "RunError": "errors",
+    "__version__": "version",
+    "load": "api",
+    "run": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Names load on first use, so that the command can handle Ctrl-C before NumPy is imported."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'spikecli' has no attribute '{name}'")
+    return getattr(import_module(f"spikecli.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]

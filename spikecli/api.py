@@ -24,10 +24,33 @@ def run(
     force: bool = False,
     **settings: Any,
 ) -> Result:
-    """Run one method or several, with the settings of the command line as keywords.
+    """Run one method or several, over every combination of the settings.
 
-    Keywords override `spec`. An array serves wherever a setting takes a file, and a vectorised
-    function as a `prior`. Files are written only if `out` is given or `plot` is set.
+    Args:
+        method: A command's name, such as `"pca"` or `"se"`, or a list of names that share a model.
+            It may be left out if `spec` names one.
+        spec: A YAML file of settings. Keywords override it.
+        plot: Also draw the figure, beside the result file.
+        force: Reuse no stored result, and replace files that are in the way. An input is never
+            replaced.
+        **settings: The flags of the command line, with `_` for `-`; docs/settings.md lists them.
+            A list, or a range such as `"0.1:3:30"`, sweeps a setting. An array serves wherever a
+            setting takes a file, and a vectorised function as a `prior`. None means the default.
+
+    Returns:
+        The result. It is also written to a file if `out` is given or `plot` is set, and then its
+        points are reused by the next run. A point that fails raises nothing: its `status` is
+        `"failed"`, and its `reason` says why.
+
+    Raises:
+        InputError: A setting or a file cannot be used, the job is too large, or an output is in
+            the way.
+        RunError: The Dask scheduler was lost, or a worker cannot import this spikecli.
+        OSError: A file could not be written.
+
+    Example:
+        >>> spikecli.run("se", prior="sign", delta=[1, 2])["mmse_v"].shape
+        (2,)
     """
     if callable(function := settings.get("prior")):
         activations = settings.get("activations", {}) | {"function": function}
@@ -41,7 +64,18 @@ def run(
 
 
 def load(path: str | PathLike[str]) -> Result:
-    """Open a stored result."""
+    """Read a stored result into memory.
+
+    Args:
+        path: An HDF5 file that this or an earlier release wrote. What other programs have added to
+            it is passed over.
+
+    Returns:
+        The result, as `run` returned it. The file is closed again.
+
+    Raises:
+        InputError: The file is missing, damaged, not a result, or of a later format.
+    """
     from spikecli.files.hdf5 import read_result
 
     return read_result(Path(path))

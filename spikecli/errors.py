@@ -1,4 +1,4 @@
-"""The one error that means "the input is wrong", and help with wording it."""
+"""The errors that users are meant to see, and help with wording them."""
 
 import difflib
 from collections.abc import Iterable
@@ -10,6 +10,17 @@ class InputError(ValueError):
     def __init__(self, message: str, key: str | None = None) -> None:
         super().__init__(message)
         self.key = key
+
+
+class RunError(RuntimeError):
+    """A run that cannot go on, through no fault of its input. Its finished points are kept."""
+
+
+class MissingValueError(KeyError):
+    """A value that a result lacks. The message gives the reason, if its points failed."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would quote it
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:

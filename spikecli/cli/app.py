@@ -1,119 +1,88 @@
-"""The `spikecli` command."""
+"""The `spikecli` process: signals, last messages and exit statuses.
 
+It imports almost nothing before `main` runs, so that a Ctrl-C during start-up is handled too.
+"""
+
+import _thread
 import gc
-import inspect
 import io
+import os
 import signal
 import sys
-from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, Any
+from types import FrameType
 
-import typer
-
-from spikecli.api import execute
-from spikecli.cli import tools
-from spikecli.cli.examples import epilog
-from spikecli.cli.flags import given_flags, parameters
-from spikecli.cli.terminal import Terminal, say
-from spikecli.errors import InputError
-from spikecli.methods import SCHEMAS
-from spikecli.spec.document import Given
-from spikecli.spec.run import RunOptions
-from spikecli.spec.schema import canonical
-from spikecli.spec.settings import merged_fields
-from spikecli.version import __version__
-
-app = typer.Typer(
-    help="Find a signal in a noisy matrix: exact theory, large simulations, and your own data.\n\n"
-    "A flag shown with ,… takes several values: 0.5,1,2 or 0.1:3:30 or 1e-2:1e3:60:log.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"token_normalize_func": canonical, "help_option_names": ["-h", "--help"]},
-)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"spikecli {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    pass
-
-
-def _switch(name: str, text: str) -> Any:
-    return typer.Option(name, help=text, rich_help_panel="Output")
-
-
-def _sweep_command(method: str | None) -> Callable[..., None]:
-    """The command for one method, or, with None, for those that the spec names."""
-    fields = merged_fields([SCHEMAS[method]] if method else SCHEMAS.values())
-    fields |= RunOptions.model_fields
-
-    def command(
-        spec: Annotated[Path | None, typer.Argument(help="A YAML spec; flags override it.")] = None,
-        *,
-        json: Annotated[bool, _switch("--json", "Print the rows as JSON.")] = False,
-        no_plot: Annotated[bool, _switch("--no-plot", "Skip the figure.")] = False,
-        force: Annotated[bool, _switch("--force", "Compute afresh and replace files.")] = False,
-        **flags: Any,
-    ) -> None:
-        from spikecli.cli.table import print_json, print_remarks, print_table
-
-        given = given_flags(flags, fields)
-        if method:
-            given["method"] = Given(method, "the command")
-        elif spec is None:
-            raise InputError("run needs a spec; 'spikecli specs' lists some to start from")
-        terminal = Terminal()
-        try:
-            result = execute(spec, given, terminal, store=True, plot=not no_plot, force=force)
-        except KeyboardInterrupt:
-            say("Interrupted. The same command resumes from the points that are done.")
-            raise typer.Exit(130) from None
-        (print_json if json else print_table)(result)
-        print_remarks(result)
-        say(f"Wrote {', '.join(str(path) for path in terminal.files if path.exists())}")
-        if failed := int((result["status"] == "failed").sum()):
-            say(f"{failed} point(s) failed; the same command tries them again.")
-            raise typer.Exit(1)
-
-    spec, *switches, _ = inspect.signature(command).parameters.values()
-    signature = inspect.Signature([spec, *parameters(fields), *switches])
-    command.__signature__ = signature  # type: ignore[attr-defined]
-    command.__annotations__ = {name: p.annotation for name, p in signature.parameters.items()}
-    return command
-
-
-for _name, _schema in SCHEMAS.items():
-    app.command(_name, help=_schema.__doc__, epilog=epilog(_name))(_sweep_command(_name))
-app.command("run", help="Run the methods that a spec names.", epilog=epilog("run"))(
-    _sweep_command(None)
-)
-for _tool in (tools.plot, tools.show, tools.specs, tools.schema):
-    app.command(epilog=epilog(_tool.__name__), rich_help_panel="Results and specs")(_tool)
+_INTERRUPTED = 130
+_RETRY_SECONDS = 0.05
+_received: list[int] = []
 
 
 def main() -> None:
-    gc.set_threshold(200_000)  # imports and large grids make many objects, and few cycles
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a queue's stop is a Ctrl-C
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks ± must not end the run
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="spikecli")
-    except InputError as error:
-        say(f"Error: {error}")
-        sys.exit(2)
-    except MemoryError as error:
-        say(f"Error: out of memory. {error}".strip())
-        sys.exit(1)
+        _handle_signals()
+        gc.set_threshold(200_000)  # imports and large grids make many objects, and few cycles
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks ± must not end the run
+            sys.stdout.reconfigure(errors="backslashreplace")
+        _run_command()
+    except BaseException as error:
+        # A library that is interrupted while it loads may raise another error instead.
+        if not (_received or isinstance(error, KeyboardInterrupt)):
+            raise
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        print(
+            "Interrupted. The same command resumes from the points that are done.", file=sys.stderr
+        )
+        sys.exit(_INTERRUPTED)
+    finally:  # Python's own shutdown would print a traceback
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _run_command() -> None:
+    from spikecli.cli.commands import app
+    from spikecli.errors import InputError, RunError
+
+    try:
+        try:
+            app(prog_name="spikecli")
+        finally:
+            _flush_output()
+    except (InputError, RunError, OSError, MemoryError) as error:
+        if _received:
+            raise
+        message = str(error)
+        if isinstance(error, MemoryError):
+            message = f"out of memory ({error})" if message else "out of memory"
+        if not isinstance(error, InputError):
+            message += ". Once that is mended, the same command resumes."
+        print(f"Error: {message}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _flush_output() -> None:
+    """Flush standard output now, so that Python's own attempt at exit cannot fail."""
+    try:
+        print(end="", flush=True)
     except OSError as error:
-        say(f"Error: {error}. Once that is mended, the same command resumes.")
-        sys.exit(1)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # `| head` has all that it wants
+            raise
+
+
+def _handle_signals() -> None:
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        _received.append(number)
+        raise KeyboardInterrupt
+
+    def unraisable(report: "sys.UnraisableHookArgs") -> None:
+        """An interrupt that lands in a finalizer would be printed and lost, so it is sent again."""
+        if isinstance(report.exc_value, KeyboardInterrupt):
+            import threading
+
+            threading.Timer(_RETRY_SECONDS, _thread.interrupt_main, [signal.SIGTERM]).start()
+        elif not _received:
+            sys.__unraisablehook__(report)
+
+    sys.unraisablehook = unraisable
+    signal.signal(signal.SIGTERM, interrupt)  # a queue's stop is a Ctrl-C
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # as it is for a job in the background
+        signal.signal(signal.SIGINT, interrupt)

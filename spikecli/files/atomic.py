@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -19,15 +21,32 @@ def reachable(path: Path) -> Path:
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yield a hidden path beside `target`, which takes its place if the block succeeds."""
-    target = resolved(target)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{os.getpid()}.draft")
+    """Yield an empty hidden file beside `target`, which takes its place if the block succeeds.
+
+    It keeps the permissions and the group of the file that it replaces.
+    """
+    place = resolved(target)
+    place.parent.mkdir(parents=True, exist_ok=True)
+    draft = place.with_name(f".{place.name}.{os.getpid()}.draft")
+    old = place.stat() if place.exists() else None
     try:
+        draft.unlink(missing_ok=True)
+        draft.touch(0o600 if old else 0o666)  # a private file's draft is never readable by others
         yield draft
         with draft.open("rb+") as stream:
             os.fsync(stream.fileno())
-        os.replace(draft, target)
+        if old:
+            if sys.platform != "win32":
+                with suppress(OSError):  # only a member of the group may do this
+                    os.chown(draft, -1, old.st_gid)
+            with suppress(OSError):  # some file systems have no permissions
+                shutil.copystat(place, draft)  # access control lists too
+            os.utime(draft)
+        os.replace(draft, place)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(draft)):
+            raise OSError(error.errno, error.strerror, str(target)) from error
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

@@ -1,6 +1,9 @@
 """The result file: HDF5 with named dimension scales, which xarray opens as it is."""
 
 import json
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +13,15 @@ import numpy as np
 
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
+from spikecli.files.additions import (
+    CONTENTS,
+    has_additions,
+    keeping_additions,
+    make_room,
+    member,
+    our_datasets,
+    our_groups,
+)
 from spikecli.files.atomic import replacing
 from spikecli.files.result import Result, Variable
 
@@ -17,23 +29,39 @@ FORMAT_VERSION = 1
 _PROVENANCE = ("versions", "fingerprint", "inputs", "exports")
 
 
-def write_result(path: Path, result: Result) -> None:
-    # Through a Python file, a full disk is an OSError; HDF5's own driver can crash on closing.
-    with (
-        replacing(path) as draft,
-        draft.open("wb+") as stream,
-        h5py.File(stream, "w", track_order=True) as file,
-    ):
-        file.attrs["creator"] = "spikecli"
-        file.attrs["format_version"] = FORMAT_VERSION
-        for name in _PROVENANCE:
-            file.attrs[name] = json.dumps(result.provenance[name])
-        _write_group(file, result)
-        if result.theory is not None:
-            _write_group(file.create_group("theory", track_order=True), result.theory)
+def write_result(path: Path, result: Result, say: Callable[[str], None]) -> None:
+    """Write `result`, keeping what the user added to an earlier one at `path`."""
+    is_edited = _is_edited(path)
+    with replacing(path) as draft:
+        if is_edited:
+            shutil.copyfile(path, draft)
+        # Through a Python file, a full disk is an OSError; HDF5's own driver can crash on closing.
+        with (
+            draft.open("rb+") as stream,
+            h5py.File(stream, "r+" if is_edited else "w", track_order=True) as file,
+            keeping_additions(file, say) if is_edited else nullcontext(),
+        ):
+            file.attrs["creator"] = "spikecli"
+            file.attrs["format_version"] = FORMAT_VERSION
+            for name in _PROVENANCE:
+                file.attrs[name] = json.dumps(result.provenance[name])
+            _write_group(file, result, say)
+            if result.theory is not None:
+                if not isinstance(member(file, "theory"), h5py.Group):
+                    make_room(file, "theory", say)
+                    file.create_group("theory", track_order=True)
+                _write_group(file["theory"], result.theory, say)
 
 
 def read_result(path: Path) -> Result:
+    with _opened(path) as file:
+        result, *theory = map(_read_group, our_groups(file))
+        provenance = {name: json.loads(file.attrs[name]) for name in _PROVENANCE}
+        return replace(result, provenance=provenance, theory=next(iter(theory), None), path=path)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:
@@ -43,23 +71,32 @@ def read_result(path: Path) -> Result:
                 raise InputError(f"{path} is not a spikecli result")
             if (version := file.attrs["format_version"]) > FORMAT_VERSION:
                 raise InputError(f"{path} has format version {version}; upgrade spikecli")
-            return replace(
-                _read_group(file),
-                provenance={name: json.loads(file.attrs[name]) for name in _PROVENANCE},
-                theory=_read_group(file["theory"]) if "theory" in file else None,
-                path=path,
-            )
-    except (OSError, KeyError) as error:
+            yield file
+    except InputError:
+        raise
+    except (OSError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a spikecli result, or is damaged ({error})") from error
 
 
-def _write_group(group: h5py.Group, result: Result) -> None:
-    group.attrs["spec"] = json.dumps(result.spec)
-    group.attrs["axes"] = json.dumps(list(result.axes))
+def _is_edited(path: Path) -> bool:
+    try:
+        with _opened(path) as file:
+            return has_additions(file)
+    except InputError:  # nothing is there, or --force replaces a stranger's file
+        return False
+
+
+def _write_group(group: h5py.Group, result: Result, say: Callable[[str], None]) -> None:
     scales = result.axes | result.labels
     for variable in result.variables.values():
         for dim, length in zip(variable.dims, variable.data.shape, strict=True):
             scales.setdefault(dim, np.arange(length))
+    names = [*scales, *result.variables]
+    for name in names:
+        make_room(group, name, say)
+    group.attrs["spec"] = json.dumps(result.spec)
+    group.attrs["axes"] = json.dumps(list(result.axes))
+    group.attrs[CONTENTS] = json.dumps(names)
     for dim, scale in scales.items():
         _dataset(group, dim, scale).make_scale(dim)
     for name, variable in result.variables.items():
@@ -86,7 +123,7 @@ def _storable(text: str) -> bytes:
 
 
 def _read_group(group: h5py.Group) -> Result:
-    datasets = {name: item for name, item in group.items() if isinstance(item, h5py.Dataset)}
+    datasets = our_datasets(group)
     scales = {name: _contents(item) for name, item in datasets.items() if item.is_scale}
     axes = {name: scales.pop(name) for name in json.loads(group.attrs["axes"])}
     variables = {
@@ -94,6 +131,8 @@ def _read_group(group: h5py.Group) -> Result:
         for name, item in datasets.items()
         if not item.is_scale
     }
+    if not {"status", "point_key"} <= variables.keys():
+        raise ValueError("it lacks the status or the key of its points")
     labels = {name: scale for name, scale in scales.items() if scale.dtype == object}
     return Result(json.loads(group.attrs["spec"]), axes, variables, labels)
 

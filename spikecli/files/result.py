@@ -2,14 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from spikecli.core.types import Floats
+from spikecli.errors import MissingValueError, unknown
 
 
 class Array(NamedTuple):
@@ -39,9 +40,25 @@ class Variable(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Result(Mapping[str, Floats]):
-    """`result["mse"]` is an array with a dimension for each of `axes`; `rows()` is the table.
+    """The values of a run, over the grid of its swept settings. `run` and `load` return one.
 
-    `theory` holds the same sweep without simulation and on a finer grid, for smooth curves.
+    It is a mapping from names to NumPy arrays. `result["mse"]` has one dimension for each of
+    `axes`, followed by the value's own if it is an array, and `result["delta"]` is a swept setting.
+    Where a point has no value there is NaN, or an empty text. `rows()` gives the same as a table.
+
+    Attributes:
+        spec: The settings, with their defaults. A swept setting holds the list of its values.
+        axes: The values of each swept setting, in the order of the dimensions. `trial` comes last
+            if there are several.
+        variables: Each value, with the names of its dimensions.
+        labels: The data's row and column labels, under the names of their dimensions.
+        provenance: The `versions` of the libraries, a `fingerprint` of spikecli's source, and the
+            SHA-256 digests of the `inputs` and `exports`.
+        theory: The same sweep without simulation and on a finer grid, if one was drawn.
+        path: The result's file, or None if it was not stored.
+
+    Raises:
+        KeyError: For a name that no point gave. If points failed, the message has their reason.
     """
 
     spec: dict[str, Any]
@@ -53,7 +70,15 @@ class Result(Mapping[str, Floats]):
     path: Path | None = None
 
     def __getitem__(self, name: str) -> Floats:
-        return self.axes[name] if name in self.axes else self.variables[name].data
+        if name in self.axes:
+            return self.axes[name]
+        if name not in self.variables:
+            reasons = self.variables["reason"].data.flat if "reason" in self.variables else ()
+            raise _missing(name, next(filter(None, reasons), None), self)
+        return self.variables[name].data
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.axes or name in self.variables
 
     def __iter__(self) -> Iterator[str]:
         return itertools.chain(self.axes, self.variables)
@@ -67,7 +92,13 @@ class Result(Mapping[str, Floats]):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each of `axes`."""
         return tuple(len(axis) for axis in self.axes.values())
+
+    @property
+    def has_answer(self) -> bool:
+        """Whether any point neither failed nor diverged."""
+        return not set(self["status"].flat) <= {"failed", "diverged"}
 
     def columns(self) -> dict[str, list[Scalar]]:
         """The values that are one number or word per point, flattened in grid order."""
@@ -86,15 +117,17 @@ class Result(Mapping[str, Floats]):
         del columns["point_key"]
         names = [*self.axes, *columns]
         cells = itertools.product(*(axis.tolist() for axis in self.axes.values()))
-        return [
+        rows = (
             fixed | dict(zip(names, cell + values, strict=True))
             for cell, values in zip(cells, zip(*columns.values(), strict=True), strict=True)
-        ]
+        )
+        return [_FailedRow(row) if row["status"] == "failed" else row for row in rows]
 
     def array(self, name: str, index: int) -> Array | None:
         """The array `name` of the point in row `index`, less its padding; None if it has none.
 
-        On data, the rows and columns stay whole, in line with `labels`, even if the last are empty.
+        `index` counts as in `rows()`. On data, the rows and columns stay whole and in line with
+        `labels`, even if the last are empty.
         """
         if name not in self.variables:
             return None
@@ -119,6 +152,19 @@ class Result(Mapping[str, Floats]):
         for index, row in enumerate(zip(*columns.values(), strict=True)):
             values: Values = dict(zip(columns, row, strict=True))
             yield values | {name: a for name in arrays if (a := self.array(name, index))}
+
+
+class _FailedRow(dict[str, Any]):
+    """The record of a failed point, which answers a name that it lacks with the reason."""
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise _missing(name, self.get("reason"), self)
+
+
+def _missing(name: str, reason: str | None, known: Iterable[str]) -> MissingValueError:
+    if reason:
+        return MissingValueError(f"there is no '{name}', and a point failed: {reason}")
+    return MissingValueError(unknown("value", str(name), known))
 
 
 def finite(value: Scalar) -> Scalar:

@@ -1,13 +1,13 @@
-"""Running batches in this process, on local processes, or on Dask."""
+"""Running batches in this process or on local ones, and keeping any executor busy."""
 
-import logging
 import os
 import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 
 from spikecli.errors import InputError
 from spikecli.files.result import Values
@@ -17,6 +17,8 @@ Finished = Generator[list[Values], None, None]
 Submit = Callable[[Batch], Future[list[Values]]]
 _POOL_PAYS_SECONDS = 4.0
 _WORKER_BYTES = 150e6
+_CHECK_SECONDS = 1.0
+_PARENT_POLL_SECONDS = 0.2
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _worker_supplies: list[Supplies] = []
 
@@ -61,58 +63,58 @@ def run_on_pool(batches: Sequence[Batch], supplies: Supplies, workers: int) -> F
         return future
 
     try:
-        yield from _drain(batches, submit, window=2 * workers)
+        yield from drain(batches, submit, window=2 * workers)
     finally:
         if pool is not None:
             pool.shutdown(kill_workers=True)
 
 
-def run_on_dask(batches: Sequence[Batch], supplies: Supplies, address: str) -> Finished:
-    try:
-        import dask
-        from distributed import Client
-    except ImportError as error:
-        raise InputError("a scheduler needs spikecli's 'dask' extra", "scheduler") from error
-    try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"no Dask scheduler answers at {address}", "scheduler") from error
-    logging.getLogger("distributed").setLevel(logging.ERROR)
-    with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-        # A task, not scattered data: it needs no worker yet, and outlives those that die.
-        shipped = client.submit(lambda: supplies, pure=False)
-        executor = client.get_executor(pure=False)
-        # The closure hides the batch from Dask, which would search it for keys.
-        yield from _drain(
-            batches,
-            lambda batch: executor.submit(lambda given: run_batch(batch, given, 1), shipped),
-            window=2000,
-        )
+def drain(
+    batches: Sequence[Batch], submit: Submit, window: int, check: Callable[[], None] = lambda: None
+) -> Finished:
+    """Keep `window` batches in flight. One whose worker died is tried again, alone, at the end.
+
+    `check` is called at least once a second, and raises if waiting has become pointless.
+    """
+    lost: list[Batch] = []
+    for batch, outcome in _outcomes(batches, submit, window, check):
+        if isinstance(outcome, Exception):
+            lost += [batch._replace(groups=[group]) for group in batch.groups]
+        else:
+            yield outcome
+    for batch, outcome in _outcomes(lost, submit, 1, check):
+        if isinstance(outcome, Exception):
+            yield failures(batch.points, f"its worker was lost twice ({type(outcome).__name__})")
+        else:
+            yield outcome
 
 
-def _drain(batches: Sequence[Batch], submit: Submit, window: int) -> Finished:
-    """Keep `window` batches in flight. One whose worker died is tried again, alone, at the end."""
-    waiting, lost = deque(batches), []
+def _outcomes(
+    batches: Sequence[Batch], submit: Submit, window: int, check: Callable[[], None]
+) -> Iterator[tuple[Batch, list[Values] | Exception]]:
+    """Each batch as it ends, with its values or the error by which it was lost."""
+    waiting = deque(batches)
     running: dict[Future[list[Values]], Batch] = {}
     while waiting or running:
         while waiting and len(running) < window:
             batch = waiting.popleft()
             running[submit(batch)] = batch
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
+        errors: list[tuple[Batch, Exception]] = []
+        for future in wait(running, _CHECK_SECONDS, FIRST_COMPLETED).done:
             batch = running.pop(future)
             try:
-                yield future.result()
-            except InputError:
-                raise
-            except Exception:
-                lost += [batch._replace(groups=[group]) for group in batch.groups]
-    for batch in lost:
-        try:
-            yield submit(batch).result()
-        except InputError:
-            raise
-        except Exception as error:
-            yield failures(batch.points, f"its worker was lost twice ({type(error).__name__})")
+                values = future.result()
+            except Exception as error:
+                errors.append((batch, error))
+            else:
+                yield batch, values
+        # Only now that all that finished is handed on may the run end.
+        for _, cause in errors:
+            if isinstance(cause, InputError | ImportError):
+                raise cause
+        if errors or running:
+            check()
+        yield from errors
 
 
 def _start_worker(parent: int, supplies: list[Supplies]) -> None:
@@ -122,8 +124,13 @@ def _start_worker(parent: int, supplies: list[Supplies]) -> None:
 
 
 def _exit_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
+    """The parent itself is watched, since Windows never gives an orphan another."""
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(_PARENT_POLL_SECONDS)
     os._exit(1)
 
 

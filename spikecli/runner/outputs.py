@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from spikecli.errors import InputError
 from spikecli.files.atomic import file_digest, reachable, remove_drafts, resolved
-from spikecli.files.figures import figures_of
+from spikecli.files.figures import figures_of, is_our_figure
 from spikecli.files.hdf5 import read_result
 from spikecli.files.result import Result
 from spikecli.methods.base import Inputs
@@ -45,7 +45,9 @@ class Outputs:
         """Recent results beside this one. A default name changes when the sweep grows."""
         if self.stem is None or self.result is None:
             return []
-        found = [p for p in self.result.parent.glob("*.h5") if p.stem[:-9] == self.stem]
+        found = [
+            p for p in self.result.parent.glob("*.h5") if p.stem[:-9] == self.stem and p.exists()
+        ]
         return sorted(set(found) - {self.result}, key=os.path.getmtime)[-_RELATIVES:]
 
 
@@ -76,19 +78,13 @@ def sources(settings: Settings, inputs: Inputs) -> list[Path]:
     return [path for path in (*files, *(e.spec for e in settings.given.values())) if path]
 
 
-def existing_result(outputs: Outputs, grid: Grid) -> Result | None:
-    """The result that this run would replace, once it is sure that nothing would be lost."""
-    old = None
-    if outputs.result is not None and resolved(outputs.result).exists():
-        try:
-            old = read_result(outputs.result)
-        except InputError as error:
-            raise InputError(f"{error}; --force replaces it") from error
-        if lost := set(old["point_key"].flat) - grid.costs.keys():
-            raise InputError(
-                f"{outputs.result} holds {len(lost)} point(s) that this run lacks: its settings "
-                "or input files differ. Choose another --out, or replace it with --force"
-            )
+def existing_result(outputs: Outputs, grid: Grid, force: bool) -> Result | None:
+    """The result that this run extends, if any. Unless forced, refuse to lose anything."""
+    if force:
+        with suppress(InputError):
+            return _extended_result(outputs.result, grid)
+        return None
+    old = _extended_result(outputs.result, grid)
     check_figures(outputs.figures)
     digests = old.provenance["exports"].values() if old else ()
     for path in outputs.exports.values():
@@ -96,6 +92,39 @@ def existing_result(outputs: Outputs, grid: Grid) -> Result | None:
             path, lambda place: file_digest(place) in digests, "exists and is not from this result"
         )
     return old
+
+
+def _extended_result(path: Path | None, grid: Grid) -> Result | None:
+    if path is None or not resolved(path).exists():
+        return None
+    try:
+        old = read_result(path)
+    except InputError as error:
+        raise InputError(f"{error}; --force replaces it") from error
+    if lost := set(old["point_key"].flat) - grid.costs.keys():
+        raise InputError(
+            f"{path} holds {len(lost)} point(s) that this run lacks: its settings "
+            "or input files differ. Choose another --out, or replace it with --force"
+        )
+    return old
+
+
+def vouch(digests: dict[str, str], old: Result | None, replaced: Sequence[Path]) -> dict[str, str]:
+    """The digests of this run's exports, and of earlier ones that a later run may still replace."""
+    earlier = old.provenance["exports"] if old else {}
+    gone = {file_digest(path) for path in replaced if earlier and path.exists()}
+    vouched = dict(digests)
+    for name, digest in earlier.items():
+        if digest not in gone and digest not in vouched.values():
+            vouched[f"{name} {digest[:8]}" if name in vouched else name] = digest
+    return vouched
+
+
+def remove_figures(figures: Sequence[Path]) -> None:
+    """A result with nothing to draw must not stand beside the figure of an earlier one."""
+    for path in figures:
+        if path.exists() and is_our_figure(path):
+            path.unlink()
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from spikecli.core.types import Floats
-from spikecli.errors import InputError
+from spikecli.errors import InputError, RunError
 from spikecli.files.atomic import file_digest, replacing
 from spikecli.files.checkpoints import Checkpoints
 from spikecli.files.export import write_array
@@ -24,6 +24,7 @@ from spikecli.methods import method
 from spikecli.methods.base import Inputs, Point
 from spikecli.runner import executors, guards, outputs
 from spikecli.runner.batches import Supplies, make_batches
+from spikecli.runner.cluster import run_on_dask
 from spikecli.runner.exports import Exporter, data_labels
 from spikecli.runner.grid import Grid, build_grid, theory_grid
 from spikecli.runner.inputs import read_inputs
@@ -68,10 +69,10 @@ def _run(
             observer.say(f"{matrix.name}: {note}")
 
     with outputs.holding(files, observer.say), locating(settings.given):
-        old = None if force else outputs.existing_result(files, grid)
+        old = outputs.existing_result(files, grid, force)
         saved = Checkpoints(files.hidden("partial"), fingerprint()) if files.result else None
         sweep = _Sweep(settings, inputs, memory, observer, saved)
-        sweep.reuse([grid, theory], _stored(grid, old, [] if force else files.relatives()))
+        sweep.reuse([grid, theory], () if force else _stored(grid, old, files.relatives()))
         sweep.compute(grid, "points")
         if theory:
             sweep.compute(theory, "theory")
@@ -80,21 +81,40 @@ def _run(
             theory=sweep.assemble(theory) if theory else None,
             path=files.result,
         )
-        # An export takes its place only after the result that vouches for it.
-        with ExitStack() as drafts:
-            for exporter in exporters:
-                if content := exporter.content(result, sweep.prepare):
-                    draft = drafts.enter_context(replacing(exporter.path))
-                    write_array(draft, exporter.suffix, *content)
-                    result.provenance["exports"][exporter.name] = file_digest(draft)
-            if files.result:
-                write_result(files.result, result)
+        written = _store(result, old, exporters, sweep, observer)
         if saved:
             saved.clear()
-        if draw:
+        if draw and result.has_answer:
             draw(result, files.figures, observer.say)
-    observer.wrote(files.paths)
+            written[1:1] = files.figures
+        else:
+            outputs.remove_figures(files.figures)
+    observer.wrote(written)
     return result
+
+
+def _store(
+    result: Result,
+    old: Result | None,
+    exporters: Sequence[Exporter],
+    sweep: "_Sweep",
+    observer: Observer,
+) -> list[Path]:
+    """Write the result and its exports, and return their paths."""
+    written, digests = [result.path] if result.path else [], {}
+    # An export takes its place only after the result that vouches for it.
+    with ExitStack() as drafts:
+        for exporter in exporters:
+            if content := exporter.content(result, sweep.prepare):
+                draft = drafts.enter_context(replacing(exporter.path))
+                write_array(draft, exporter.suffix, *content)
+                digests[exporter.name] = file_digest(draft)
+                written.append(exporter.path)
+        replaced = [path for path in written if path != result.path]
+        result.provenance["exports"] = outputs.vouch(digests, old, replaced)
+        if result.path:
+            write_result(result.path, result, observer.say)
+    return written
 
 
 def _stored(grid: Grid, old: Result | None, relatives: Iterable[Path]) -> Iterator[Values]:
@@ -161,21 +181,26 @@ class _Sweep:
         unsaved: list[Values] = []
         seconds = 0.0
         with self._observer.counting(label, len(todo)), closing(self._start(grid, todo)) as work:
-            for finished in work:
-                self._done |= {str(values["point_key"]): values for values in finished}
-                unsaved += finished
-                seconds += sum(v for one in finished if isinstance(v := one.get("seconds"), float))
-                if self._saved and seconds > _UNSAVED_SECONDS:
+            try:
+                for finished in work:
+                    self._done |= {str(values["point_key"]): values for values in finished}
+                    unsaved += finished
+                    seconds += sum(s for v in finished if isinstance(s := v.get("seconds"), float))
+                    if self._saved and seconds > _UNSAVED_SECONDS:
+                        self._saved.save(unsaved)
+                        unsaved, seconds = [], 0.0
+                    self._observer.advance(len(finished))
+            except (RunError, KeyboardInterrupt):
+                if self._saved and unsaved:
                     self._saved.save(unsaved)
-                    unsaved, seconds = [], 0.0
-                self._observer.advance(len(finished))
+                raise
 
     def _start(self, grid: Grid, todo: dict[str, Point[Any]]) -> executors.Finished:
         prepared = {point.method: self.prepare(point) for point in todo.values()}
         supplies = Supplies(prepared, self._memory, fingerprint())
         batches = make_batches(todo.values(), grid.costs)
         if self._run.scheduler:
-            return executors.run_on_dask(batches, supplies, self._run.scheduler)
+            return run_on_dask(batches, supplies, self._run.scheduler, self._observer.say)
         peak = max(grid.costs[key].memory + grid.costs[key].growth for key in todo)
         workers = executors.count_workers(batches, peak, self._memory, self._run.workers)
         if workers > 1:

@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 import spikecli
-from spikecli.cli.app import app
+from spikecli.cli.commands import app
 from spikecli.cli.examples import EXAMPLES
 from tests.helpers import cli
 
@@ -116,8 +116,12 @@ def test_version_and_completion():
     assert cli(env=os.environ | words).stdout.split() == ["--damping"]
 
 
-def test_starting_up_loads_no_heavy_library():
-    code = "import sys, spikecli.cli.app; print({'scipy', 'matplotlib', 'h5py'} & set(sys.modules))"
+@pytest.mark.parametrize(
+    ("module", "heavy"),
+    [("app", {"numpy", "pydantic", "typer"}), ("commands", {"scipy", "matplotlib", "h5py"})],
+)
+def test_starting_up_loads_no_heavy_library(module, heavy):
+    code = f"import sys, spikecli.cli.{module}; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
@@ -135,3 +139,24 @@ def test_labels_in_any_script_bring_no_warning(label, has_font, rng):
     assert "Warning" not in done.stderr and "glyph" not in done.stderr.lower()
     assert done.stderr.count("No installed font") == (not has_font)
     assert ElementTree.parse("r.svg").getroot().tag.endswith("svg")
+
+
+def test_a_run_in_which_every_point_diverged_exits_with_1_and_has_no_figure():
+    words = ["rie", "--m=40", "--alpha=3", "--delta=1e-5", "--damping=0", "--out=r.h5", "--json"]
+    done = cli(*words, "--estimator=bigamp")
+    assert [row["status"] for row in json.loads(done.stdout)] == ["diverged"]
+    assert (done.returncode, os.listdir()) == (1, ["r.h5"])
+    assert "Every point diverged" in done.stderr
+    assert cli(*words, "--estimator=bigamp,rie").returncode == 0
+    assert Path("r.png").exists()
+    assert (cli(*words, "--estimator=bigamp", "--force").returncode, os.listdir()) == (1, ["r.h5"])
+
+
+def test_running_out_of_memory_prints_no_traceback():
+    code = (
+        "import numpy; from spikecli.cli import app, commands; "
+        "commands.execute = lambda *given, **named: numpy.empty(2**58); app.main()"
+    )
+    done = subprocess.run([sys.executable, "-c", code, "se"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert done.stderr.startswith("Error: out of memory")

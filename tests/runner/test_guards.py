@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import spikecli
 from spikecli import InputError
-from spikecli.cli.app import app
+from spikecli.cli.commands import app
 from tests.helpers import cli
 
 

@@ -19,6 +19,8 @@ from tests.helpers import COMMAND, cli
 
 SETTINGS = {"prior": "sign", "delta": 1, "p": 10_000, "trials": 12}
 SWEEP = ["amp", *(f"--{key}={value}" for key, value in SETTINGS.items()), "--no-plot", "--out=r.h5"]
+DASK = str(Path(sys.executable).with_name("dask"))
+LOOPBACK = ["--host=127.0.0.1", "--dashboard-address=127.0.0.1:0", "--no-dashboard"]
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +83,17 @@ def test_a_stopped_sweep_resumes_and_leaves_no_worker(how, workers, status, star
     assert os.listdir() == ["r.h5"]
 
 
+@pytest.mark.parametrize("library", ["numpy", "pydantic", "h5py", "scipy"])
+def test_ctrl_c_while_a_library_loads_prints_no_traceback(library, start):
+    timing = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}  # each import prints its name
+    run = start(COMMAND, *SWEEP, stderr=subprocess.PIPE, env=timing)
+    next(line for line in run.stderr if library in line)
+    run.send_signal(signal.SIGINT)
+    said = run.stderr.read()
+    assert run.wait() == 130
+    assert "Interrupted" in said and "Traceback" not in said
+
+
 def test_a_killed_worker_costs_no_point(start, expected):
     run = start(COMMAND, *SWEEP, "--workers=2")
     wait_for(saved)
@@ -98,22 +111,66 @@ def test_two_runs_on_one_output_take_turns(start, expected):
     assert np.array_equal(spikecli.load("r.h5")["mse"], expected)
 
 
+class Cluster:
+    """A Dask scheduler on loopback, to which workers are added."""
+
+    def __init__(self, start, **options):
+        self._start, file = start, Path("scheduler.json")
+        flags = ["--port=0", f"--scheduler-file={file}", *LOOPBACK]
+        self.scheduler = start(DASK, "scheduler", *flags, **options)
+        wait_for(lambda: file.exists() and file.read_text().endswith("}"))
+        self.address = json.loads(file.read_text())["address"]
+
+    def add_worker(self, **options):
+        flags = ["--nthreads=1", "--no-nanny", *LOOPBACK]
+        return self._start(DASK, "worker", self.address, *flags, **options)
+
+    def run(self):
+        return self._start(COMMAND, *SWEEP, f"--scheduler={self.address}", stderr=subprocess.PIPE)
+
+
+def with_package(source):
+    """An environment in which `import spikecli` finds only this source."""
+    package = Path("stand-in/spikecli").resolve()
+    package.mkdir(parents=True)
+    (package / "__init__.py").write_text(source)
+    return os.environ | {"PYTHONPATH": str(package.parent)}
+
+
+@pytest.mark.parametrize(
+    ("how", "reason"), [(signal.SIGKILL, "scheduler at"), (signal.SIGSTOP, "no longer answers")]
+)
+def test_a_run_ends_when_its_scheduler_dies_and_keeps_its_points(how, reason, start, expected):
+    cluster = Cluster(start)
+    cluster.add_worker()
+    run = cluster.run()
+    wait_for(lambda: saved() >= 2)
+    cluster.scheduler.send_signal(how)  # a stopped one is like a machine that has lost power
+    said = run.communicate(timeout=120)[1]
+    assert run.returncode == 1
+    assert reason in said and "Traceback" not in said
+    assert int(re.search(r"Reusing (\d+) of 12", cli(*SWEEP).stderr)[1]) >= 2
+    assert np.array_equal(spikecli.load("r.h5")["mse"], expected)
+
+
+def test_a_run_ends_when_a_worker_cannot_import_spikecli(start):
+    bare = with_package("raise ModuleNotFoundError(\"No module named 'spikecli'\")")
+    cluster = Cluster(start, env=bare)
+    run = cluster.run()
+    assert "Waiting for a worker" in run.stderr.readline()
+    cluster.add_worker(env=bare)
+    said = run.communicate(timeout=120)[1]
+    assert run.returncode == 1
+    assert "No module named 'spikecli'" in said and "Traceback" not in said
+
+
 def test_dask_finishes_a_sweep_without_a_shared_disk_and_with_a_worker_killed(
     start, expected, scratch, rng
 ):
-    dask, elsewhere = str(Path(sys.executable).with_name("dask")), scratch / "elsewhere"
-    elsewhere.mkdir()
-    local = ["--host=127.0.0.1", "--dashboard-address=127.0.0.1:0", "--no-dashboard"]
-    start(dask, "scheduler", "--port=0", "--scheduler-file=scheduler.json", *local)
-    wait_for(
-        lambda: Path("scheduler.json").exists() and Path("scheduler.json").read_text().endswith("}")
-    )
-    address = json.loads(Path("scheduler.json").read_text())["address"]
-    run = start(COMMAND, *SWEEP, f"--scheduler={address}")  # before any worker, as in a queue
-    workers = [
-        start(dask, "worker", address, "--nthreads=1", "--no-nanny", *local, cwd=elsewhere)
-        for _ in range(2)
-    ]
+    (elsewhere := scratch / "elsewhere").mkdir()
+    cluster = Cluster(start, env=with_package("raise ImportError"))  # only workers need it
+    run = cluster.run()  # before any worker, as in a queue
+    workers = [cluster.add_worker(cwd=elsewhere) for _ in range(2)]
     wait_for(lambda: saved() >= 3)
     workers[0].kill()
     assert run.poll() is None
@@ -123,6 +180,7 @@ def test_dask_finishes_a_sweep_without_a_shared_disk_and_with_a_worker_killed(
     np.save("v.npy", rng.standard_normal((20, 30)))
     settings = {"spikes": "v.npy", "examples": "v.npy", "delta": 0.1, "trials": 3}
     remote, here = (
-        spikecli.run("lamp", scheduler=where, **settings)["estimate"] for where in (address, None)
+        spikecli.run("lamp", scheduler=where, **settings)["estimate"]
+        for where in (cluster.address, None)
     )
     assert np.array_equal(remote, here)

@@ -137,7 +137,7 @@ def test_a_full_disk_harms_nothing_and_the_run_resumes(computed, monkeypatch):
     settings = {"out": "r.h5", "prior": "sign", "p": 20_000, "max_iter": 40}
     spikecli.run("amp", delta=1, **settings)
 
-    def full(group, result):
+    def full(*arguments):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
@@ -152,7 +152,7 @@ def test_a_full_disk_harms_nothing_and_the_run_resumes(computed, monkeypatch):
 def test_an_estimate_does_not_outlive_a_result_that_could_not_be_written(monkeypatch, rng):
     settings = {"data": rng.standard_normal((5, 6)), "out": "r.h5", "estimate": "e.csv"}
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(sweep, "write_result", lambda path, result: 1 / 0)
+        patch.setattr(sweep, "write_result", lambda *arguments: 1 / 0)
         spikecli.run("pca", **settings)
     assert spikecli.run("pca", **settings)["estimate"].tolist() == np.loadtxt("e.csv").tolist()
 
@@ -194,3 +194,27 @@ def test_workers_are_used_only_where_they_pay_and_fit(monkeypatch):
     assert executors.count_workers(quick, 0, 1e10, None) == 1
     assert executors.count_workers(slow, 0, 1e10, None) == 8
     assert executors.count_workers(slow, 3e9, 1e10, 8) == 3
+
+
+def test_a_failed_points_values_raise_its_reason(monkeypatch):
+    monkeypatch.setattr(method("se"), "run", lambda points, context: 1 / 0)
+    result = spikecli.run("se", delta=1)
+    for values in (result, result.rows()[0]):
+        with pytest.raises(KeyError, match=r"mmse_v.*ZeroDivisionError: division by zero"):
+            values["mmse_v"]
+        assert "mmse_v" not in values and values.get("mmse_v") is None
+
+
+def test_a_misspelt_value_names_the_nearest():
+    with pytest.raises(KeyError, match="did you mean 'mmse_v'"):
+        spikecli.run("se", delta=1)["mmse"]
+
+
+def test_earlier_exports_of_a_result_stay_its_own(rng):
+    settings = {"data": rng.standard_normal((5, 6)), "delta": 1, "out": "r.h5"}
+    for name in ("e.csv", None, "e.csv", "e.xlsx", "e.npy", "e.xlsx", None, "e.csv", "e.npy"):
+        result = spikecli.run("rie", estimate=name, force=name is None, **settings)
+    assert len(result.provenance["exports"]) == 3
+    Path("e.csv").write_text("edited")
+    with pytest.raises(InputError, match="not from this result"):
+        spikecli.run("rie", estimate="e.csv", **settings)

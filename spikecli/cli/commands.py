@@ -1,0 +1,96 @@
+"""The commands: one for each method, `run`, and the tools."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from spikecli.api import execute
+from spikecli.cli import tools
+from spikecli.cli.examples import epilog
+from spikecli.cli.flags import given_flags, parameters
+from spikecli.cli.terminal import Terminal, say
+from spikecli.errors import InputError
+from spikecli.methods import SCHEMAS
+from spikecli.spec.document import Given
+from spikecli.spec.run import RunOptions
+from spikecli.spec.schema import canonical
+from spikecli.spec.settings import merged_fields
+from spikecli.version import __version__
+
+app = typer.Typer(
+    help="Find a signal in a noisy matrix: exact theory, large simulations, and your own data.\n\n"
+    "A flag shown with ,… takes several values: 0.5,1,2 or 0.1:3:30 or 1e-2:1e3:60:log.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"token_normalize_func": canonical, "help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"spikecli {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _switch(name: str, text: str) -> Any:
+    return typer.Option(name, help=text, rich_help_panel="Output")
+
+
+def _sweep_command(method: str | None) -> Callable[..., None]:
+    """The command for one method, or, with None, for those that the spec names."""
+    fields = merged_fields([SCHEMAS[method]] if method else SCHEMAS.values())
+    fields |= RunOptions.model_fields
+
+    def command(
+        spec: Annotated[Path | None, typer.Argument(help="A YAML spec; flags override it.")] = None,
+        *,
+        json: Annotated[bool, _switch("--json", "Print the rows as JSON.")] = False,
+        no_plot: Annotated[bool, _switch("--no-plot", "Skip the figure.")] = False,
+        force: Annotated[bool, _switch("--force", "Compute afresh and replace files.")] = False,
+        **flags: Any,
+    ) -> None:
+        from spikecli.cli.table import print_json, print_remarks, print_table
+
+        given = given_flags(flags, fields)
+        if method:
+            given["method"] = Given(method, "the command")
+        elif spec is None:
+            raise InputError("run needs a spec; 'spikecli specs' lists some to start from")
+        terminal = Terminal()
+        result = execute(spec, given, terminal, store=True, plot=not no_plot, force=force)
+        (print_json if json else print_table)(result)
+        print_remarks(result)
+        say(f"Wrote {', '.join(str(path) for path in terminal.files)}")
+        if failed := int((result["status"] == "failed").sum()):
+            say(f"{failed} point(s) failed; the same command tries them again.")
+            raise typer.Exit(1)
+        if not result.has_answer:
+            say("Every point diverged, so there is no figure.")
+            raise typer.Exit(1)
+
+    spec, *switches, _ = inspect.signature(command).parameters.values()
+    signature = inspect.Signature([spec, *parameters(fields), *switches])
+    command.__signature__ = signature  # type: ignore[attr-defined]
+    command.__annotations__ = {name: p.annotation for name, p in signature.parameters.items()}
+    return command
+
+
+for _name, _schema in SCHEMAS.items():
+    app.command(_name, help=_schema.__doc__, epilog=epilog(_name))(_sweep_command(_name))
+app.command("run", help="Run the methods that a spec names.", epilog=epilog("run"))(
+    _sweep_command(None)
+)
+for _tool in (tools.plot, tools.show, tools.specs, tools.schema):
+    app.command(epilog=epilog(_tool.__name__), rich_help_panel="Results and specs")(_tool)
