@@ -19,14 +19,16 @@ import numpy as np
 
 import spikecli
 from spikecli.core.bayes import amp, fixed_points
-from spikecli.core.bayes.cells import make_cells
+from spikecli.core.bayes.state_evolution import make_batch
 from spikecli.core.ensembles.dense import symmetric_gaussian
 from spikecli.core.ensembles.lazy import lazy_symmetric
-from spikecli.core.ensembles.planted import Network, Observation
+from spikecli.core.ensembles.model import Model
+from spikecli.core.ensembles.network import without_layers
 from spikecli.core.linalg.operator import dense
 from spikecli.core.priors.activations import ACTIVATIONS
-from spikecli.core.priors.generative import Layer, Prior
+from spikecli.core.priors.generative import Layer, LayeredPrior
 from spikecli.core.priors.separable import GAUSSIAN, SEPARABLE
+from spikecli.core.rmt.geometry import Wigner
 from spikecli.core.types import Schedule
 
 COMMAND = str(Path(sys.executable).with_name("spikecli"))
@@ -118,10 +120,9 @@ def dense_file():
     y = symmetric_gaussian(p, RNG)
     for row, entry in zip(y, v, strict=True):
         row += 2 * entry * v / p**0.5
-    prior = SEPARABLE["rademacher"](1)
-    seen = Observation(dense(y).scaled(0.5 / p**0.5), 0.25, None)
-    network, schedule = Network(prior, p, Prior(prior)), Schedule(steps, 1e-9, 0.3)
-    own = best(lambda: amp.run_uninformed(seen, network, schedule, RNG)) / steps
+    model = Model(Wigner(), without_layers(SEPARABLE["rademacher"](1), p), 0.25)
+    matrix, schedule = dense(y).scaled(0.5 / p**0.5), Schedule(steps, 1e-9, 0.3)
+    own = best(lambda: amp.run_uninformed(matrix, model, schedule, RNG)) / steps
     bare = best(lambda: [y @ v for _ in range(steps)]) / steps
     found = f"{own * 1e3:.1f} ms, {own / bare:.2f} times"
     yield "AMP step, dense 1e4 x 1e4", found, f"bare product: {bare * 1e3:.1f} ms", "1.25 times"
@@ -134,8 +135,8 @@ def dense_file():
 
 def state_evolution():
     for name, target in (("sign", "30 ms"), ("relu", "250 ms")):
-        prior = Prior(GAUSSIAN, (Layer(ACTIVATIONS[name]()),), (2.0,))
-        cell = make_cells([prior], None, np.ones(1), np.ones(1))
+        prior = LayeredPrior(GAUSSIAN, (Layer(ACTIVATIONS[name]()),), (2.0,))
+        cell = make_batch([prior], None, np.ones(1), np.ones(1))
         starts = (np.full(2, x) for x in (fixed_points.UNINFORMED, 50))
         bare = timed(lambda c=cell, s=starts: [fixed_points.path(c, x, 10_000) for x in s])
         own = compute("se", 5, prior=name)

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import logit
 
 from spikecli.core.bayes import amp, fixed_points
-from spikecli.core.bayes.cells import CEILING, Cells
-from spikecli.core.ensembles.planted import Observation
+from spikecli.core.bayes.state_evolution import CEILING, ModelBatch
+from spikecli.core.ensembles.model import Model
+from spikecli.core.linalg.iteration import IterationResult
 from spikecli.core.priors.gaussian import Mixture
-from spikecli.core.priors.generative import Prior
+from spikecli.core.priors.generative import LayeredPrior
 from spikecli.core.priors.learned import fit_mixture
-from spikecli.core.priors.separable import GAUSSIAN
 from spikecli.core.spectral.lamp import predicted_overlap
 from spikecli.core.types import Floats, Schedule
 from spikecli.errors import InputError
@@ -36,19 +36,19 @@ class Amp(Estimator[AmpOptions]):
         if options.init == "informed" and options.spikes and options.weights:
             raise InputError("an informed start needs the hidden layers, which spikes lack", "init")
 
-    def theory(self, options: AmpOptions, prior: Prior, cell: Cells) -> Values:
+    def theory(self, options: AmpOptions, prior: LayeredPrior, single: ModelBatch) -> Values:
         informed = options.init == "informed"
         start = np.array([CEILING if informed else fixed_points.UNINFORMED])
-        x = fixed_points.follow(cell, start).x
+        x = fixed_points.follow(single, start).x
         values: Values = {
-            "theory_overlap2": cell.overlap(x)[0, -1] / prior.rho,
-            "theory_mse": cell.error(x)[0, -1],
+            "theory_overlap2": single.overlap(x)[0, -1] / prior.rho,
+            "theory_mse": single.error(x)[0, -1],
         }
         if options.path:
             # A start with no information still has the overlap of its mean, and that of chance.
             shares = np.array([level.mean**2 / level.rho for level in prior.levels])
             start = np.where(informed, CEILING, logit(shares + (1 - shares) / options.p))
-            path = fixed_points.path(cell, start, options.max_iter) / prior.rho
+            path = fixed_points.path(single, start, options.max_iter) / prior.rho
             values["theory_overlap2_path"] = Array(("step",), path)
         return values
 
@@ -60,8 +60,7 @@ class Amp(Estimator[AmpOptions]):
         steps: int,
         context: Context,
     ) -> tuple[Floats, Values]:
-        options, (seen, network, truth) = point.options, instance
-        assert network is not None
+        options, (matrix, model, truth) = point.options, instance
         schedule, path = _schedule(options, steps, theory["theory_overlap2"]), []
 
         def watch(step: int, estimate: Floats) -> None:
@@ -70,15 +69,13 @@ class Amp(Estimator[AmpOptions]):
                 path.append(overlap2(estimate, truth[-1]))
 
         if options.init == "informed":
-            outcome = amp.iterate(
-                seen, network, amp.informed_start(seen, network, truth), schedule, watch
-            )
+            result = amp.run(matrix, model, amp.informed_start(model, truth), schedule, watch)
         else:
-            outcome = amp.run_uninformed(seen, network, schedule, point.rng("start"), watch)
-        values = _progress(outcome, schedule)
+            result = amp.run_uninformed(matrix, model, schedule, point.rng("start"), watch)
+        values = _progress(result, schedule)
         if options.path:
             values["overlap2_path"] = Array(("step",), np.array(path))
-        return outcome.v, values
+        return result.estimate, values
 
     def analyse(self, options: AmpOptions, seen: observed.Observed, context: Context) -> Values:
         found = search(options, context.prepared, seen, rank=1)
@@ -92,23 +89,21 @@ class Amp(Estimator[AmpOptions]):
         norm = found.moment.law.rho
         for _ in range(1 if options.learns else _RESCALINGS):
             delta = geometry.noise_at(theta / norm)
-            model = Observation(
-                seen.z.scaled(delta**0.5), delta, None if geometry.symmetric else GAUSSIAN
+            matrix, model = seen.z.scaled(delta**0.5), Model(geometry, found.network, delta)
+            result = amp.run_uninformed(
+                matrix, model, schedule, rng, lambda step, v: context.on_step(step)
             )
-            outcome = amp.run_uninformed(
-                model, found.network, schedule, rng, lambda step, v: context.on_step(step)
-            )
-            if outcome.status == "diverged":
+            if result.status == "diverged":
                 raise ArithmeticError("AMP diverged; try more --damping, or lamp")
-            if overlap2(outcome.v, x) < expected / 4:
+            if overlap2(result.estimate, x) < expected / 4:
                 values = observed.report(seen, [seen.spike(x, theta, expected)], found.p_value)
                 return values | {"note": f"{values['note']}\n{_LOST}"}
-            assumed, norm = norm, np.mean(outcome.v**2) + outcome.variance
+            assumed, norm = norm, np.mean(result.estimate**2) + result.variance
             if abs(np.log(norm / assumed)) < _NORM_SLACK:
                 break
-        v = outcome.v * (seen.square_norm(theta) / (norm * len(outcome.v))) ** 0.5
-        spike = observed.Spike(v if outcome.u is None else outcome.u, v, theta)
-        return observed.report(seen, [spike], found.p_value) | _progress(outcome, schedule)
+        v = result.estimate * (seen.square_norm(theta) / (norm * len(result.estimate))) ** 0.5
+        spike = observed.Spike(v if result.state.u is None else result.state.u, v, theta)
+        return observed.report(seen, [spike], found.p_value) | _progress(result, schedule)
 
 
 def _schedule(options: AmpOptions, steps: int, overlap: Any = None) -> Schedule:
@@ -117,8 +112,8 @@ def _schedule(options: AmpOptions, steps: int, overlap: Any = None) -> Schedule:
     return Schedule(steps, options.tol, usual if options.damping is None else options.damping)
 
 
-def _progress(outcome: amp.Outcome, schedule: Schedule) -> Values:
-    return {"iterations": outcome.iterations, "damping": schedule.damping, "status": outcome.status}
+def _progress(result: IterationResult[amp.State], schedule: Schedule) -> Values:
+    return {"iterations": result.iterations, "damping": schedule.damping, "status": result.status}
 
 
 METHOD = Amp()

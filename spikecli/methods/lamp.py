@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from spikecli.core.bayes.cells import Cells
-from spikecli.core.priors.generative import Prior
-from spikecli.core.spectral import factor, lamp, limits
-from spikecli.core.spectral.law import Law
+from spikecli.core.bayes.state_evolution import ModelBatch
+from spikecli.core.priors.generative import LayeredPrior
+from spikecli.core.spectral import lamp, limits
 from spikecli.core.spectral.pencil import Pencil
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
@@ -48,11 +47,13 @@ class Lamp(Estimator[LampOptions]):
         )
 
     def products(self, options: LampOptions) -> int:
-        return 2 * options.max_iter  # once for the estimate, and once for the paper's eigenvalue
+        return (
+            2 * options.max_iter
+        )  # once for the estimate, and once for the eigenvalue at the true θ
 
-    def theory(self, options: LampOptions, prior: Prior, cell: Cells) -> Values:
-        law, delta, geometry = Law.of(prior), cell.relative_delta, cell.geometry
-        if not law.exact or any(factor.skew_coefficients(prior)):
+    def theory(self, options: LampOptions, prior: LayeredPrior, single: ModelBatch) -> Values:
+        law, delta, geometry = prior.covariance_law, single.relative_delta, single.geometry
+        if not law.exact or any(prior.skew_coefficients()):
             return spectral.theory_errors(prior.rho, None) | {"lambda_max": None}
         overlap, edge = (
             limits.lamp_overlap(law, delta, geometry)[0],
@@ -69,19 +70,16 @@ class Lamp(Estimator[LampOptions]):
         steps: int,
         context: Context,
     ) -> tuple[Floats, Values]:
-        options, seen = point.options, instance.seen
-        assert instance.network is not None
-        moment, z = factor.second_moment(instance.network), spectral.over_noise(seen)
-        pencil = lamp.make_pencil(
-            z, seen.geometry, moment, point.rng("start"), on_step=context.on_step
-        )
+        options, model, rng = point.options, instance.model, point.rng("start")
+        moment, z = model.network.second_moment(), model.over_noise(instance.matrix)
+        pencil = lamp.make_pencil(z, model.geometry, moment, rng, on_step=context.on_step)
         pair = lamp.self_tuned(pencil, 0, options.tol, steps)
         rho, overlap_at = (
             moment.law.rho,
-            partial(lamp.predicted_overlap, moment, geometry=seen.geometry),
+            partial(lamp.predicted_overlap, moment, geometry=model.geometry),
         )
         estimate, values = spectral.scaled_estimate(options, instance, pair, rho, overlap_at)
-        values["iterations"], nominal = pencil.steps, rho * spectral.unit_strength(seen)
+        values["iterations"], nominal = pencil.steps, model.strength(rho)
         if options.spectrum:
             values |= _spectrum(pencil, nominal, with_limit=not options.learns)
         else:

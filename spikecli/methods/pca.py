@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from spikecli.core.bayes.cells import Cells
-from spikecli.core.priors.generative import Prior
-from spikecli.core.spectral import factor, lamp
+from spikecli.core.bayes.state_evolution import ModelBatch
+from spikecli.core.priors.generative import LayeredPrior
+from spikecli.core.priors.moment import flat_moment
+from spikecli.core.spectral import lamp
 from spikecli.core.types import Floats
 from spikecli.files.result import Values
 from spikecli.methods.base import Context, Point
@@ -15,8 +16,10 @@ from spikecli.spec.rank_one import PcaOptions
 
 
 class Pca(Estimator[PcaOptions]):
-    def theory(self, options: PcaOptions, prior: Prior, cell: Cells) -> Values:
-        overlap = cell.geometry.overlap(cell.geometry.strength(prior.rho, cell.relative_delta))
+    def theory(self, options: PcaOptions, prior: LayeredPrior, single: ModelBatch) -> Values:
+        overlap = single.geometry.overlap(
+            single.geometry.strength(prior.rho, single.relative_delta)
+        )
         return spectral.theory_errors(prior.rho, overlap[0])
 
     def simulate(
@@ -27,18 +30,16 @@ class Pca(Estimator[PcaOptions]):
         steps: int,
         context: Context,
     ) -> tuple[Floats, Values]:
-        seen, truth = instance.seen, instance.truth[-1]
-        z, flat = spectral.over_noise(seen), factor.flat(seen.matrix.shape[1])
-        pencil = lamp.make_pencil(
-            z, seen.geometry, flat, point.rng("start"), on_step=context.on_step
-        )
+        matrix, model, truth = instance
+        z, flat = model.over_noise(matrix), flat_moment(model.network.size)
+        rng = point.rng("start")
+        pencil = lamp.make_pencil(z, model.geometry, flat, rng, on_step=context.on_step)
         pair = lamp.self_tuned(pencil, 0, point.options.tol, steps)
-        rho = instance.network.rhos[-1] if instance.network else 1.0
-        overlap_at = seen.geometry.overlap
+        rho, overlap_at = model.network.rhos[-1], model.geometry.overlap
         estimate, values = spectral.scaled_estimate(point.options, instance, pair, rho, overlap_at)
         if point.options.spikes:  # PCA's limit holds for any spike of a given norm
-            rho = float(np.mean(truth**2))
-            overlap = overlap_at(rho * spectral.unit_strength(seen))
+            rho = float(np.mean(truth[-1] ** 2))
+            overlap = overlap_at(model.strength(rho))
             values |= spectral.theory_errors(rho, overlap)
         values["eigenvalue"] = float(pair.x @ pencil.data_times(pair.x))
         values["iterations"] = pencil.steps

@@ -44,19 +44,19 @@ class PhaseDiagram(Method[PhaseDiagramOptions]):
 
     def run(self, points: Sequence[Point[PhaseDiagramOptions]], context: Context) -> list[Values]:
         options = [point.options for point in points]
-        cells = models.cells_of(options, context.prepared, tabulated=True)
-        solution = solve(cells)
+        batch = models.batch_of(options, context.prepared, tabulated=True)
+        solution = solve(batch)
         # Beside a fold the table's error is amplified, so those few cells do without it.
         if (delicate := np.flatnonzero(solution.sensitivity > _SENSITIVE)).size:
-            exact = solve(models.cells_of([options[i] for i in delicate], context.prepared))
+            exact = solve(models.batch_of([options[i] for i in delicate], context.prepared))
             for whole, part in zip(solution, exact, strict=True):
                 whole[delicate] = part
 
-        models_ = np.column_stack([cells.widths, cells.beta])
+        models_ = np.column_stack([batch.widths, batch.beta])
         _, first, column = np.unique(models_, axis=0, return_index=True, return_inverse=True)
-        lines = thresholds(cells.take(first))
-        rho = cells.rhos[-1]
-        mmse, reached = (cells.error(x)[:, -1] for x in (solution.optimal, solution.uninformed))
+        lines = thresholds(batch.take(first))
+        rho = batch.rhos[-1]
+        mmse, reached = (batch.error(x)[:, -1] for x in (solution.optimal, solution.uninformed))
         phase = np.where(mmse == rho, "impossible", "easy")
         return records(
             len(points),
@@ -64,9 +64,9 @@ class PhaseDiagram(Method[PhaseDiagramOptions]):
             mmse_v=mmse,
             mse_amp=reached,
             phase=np.where(reached > mmse + 1e-9 * rho, "hard", phase),
-            delta_c=cells.delta_c,
+            delta_c=batch.delta_c,
             **{name: line[column] for name, line in lines._asdict().items()},
-            delta_pca=cells.delta_pca,
+            delta_pca=batch.delta_pca,
             status=np.where(solution.converged, "converged", "iteration_limit"),
         )
 

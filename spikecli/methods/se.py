@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from spikecli.core.bayes import fixed_points
-from spikecli.core.bayes.cells import CEILING, Cells
+from spikecli.core.bayes.state_evolution import CEILING, ModelBatch
 from spikecli.core.spectral import limits
-from spikecli.core.spectral.law import Law
 from spikecli.core.types import Floats
 from spikecli.files.result import Array, Values
 from spikecli.methods.base import Context, Cost, Inputs, Method, Point, records
@@ -36,22 +35,22 @@ class StateEvolution(Method[SeOptions]):
 
     def run(self, points: Sequence[Point[SeOptions]], context: Context) -> list[Values]:
         options = points[0].options
-        cells = models.cells_of([point.options for point in points], context.prepared)
-        solution = fixed_points.solve(cells)
-        q_v = cells.overlap(solution.optimal)[:, -1]
-        law = Law.of(models.prior_of(options, context.prepared))
-        geometry, delta = cells.geometry, cells.relative_delta
+        batch = models.batch_of([point.options for point in points], context.prepared)
+        solution = fixed_points.solve(batch)
+        q_v = batch.overlap(solution.optimal)[:, -1]
+        law = models.prior_of(options, context.prepared).covariance_law
+        geometry, delta = batch.geometry, batch.relative_delta
         rows = records(
             len(points),
-            rho_v=cells.rhos[-1],
+            rho_v=batch.rhos[-1],
             q_v=q_v,
-            q_u=None if geometry.symmetric else cells.q_u(q_v),
-            mmse_v=cells.error(solution.optimal)[:, -1],
-            mse_amp=cells.error(solution.uninformed)[:, -1],
-            mse_informed=cells.error(solution.informed)[:, -1],
-            mutual_information=cells.information(solution.optimal),
-            delta_c=cells.delta_c,
-            delta_pca=cells.delta_pca,
+            q_u=None if geometry.symmetric else batch.q_u(q_v),
+            mmse_v=batch.error(solution.optimal)[:, -1],
+            mse_amp=batch.error(solution.uninformed)[:, -1],
+            mse_informed=batch.error(solution.informed)[:, -1],
+            mutual_information=batch.information(solution.optimal),
+            delta_c=batch.delta_c,
+            delta_pca=batch.delta_pca,
             pca_overlap2=geometry.overlap(geometry.strength(law.rho, delta)),
             lamp_overlap2=limits.lamp_overlap(law, delta, geometry) if law.exact else None,
             lambda_max=limits.lamp_edge(law, delta, geometry) if law.exact else None,
@@ -59,22 +58,22 @@ class StateEvolution(Method[SeOptions]):
         )
         if options.path or options.potential:
             for index, values in enumerate(rows):
-                values |= _details(cells.take(np.array([index])), options)
+                values |= _details(batch.take(np.array([index])), options)
         return rows
 
 
-def _details(cell: Cells, options: SeOptions) -> Values:
+def _details(single: ModelBatch, options: SeOptions) -> Values:
     def path(start: float) -> Array:
-        states: Floats = np.full(len(cell.rhos), start)
-        return Array(("step",), fixed_points.path(cell, states, _PATH_STEPS))
+        states: Floats = np.full(len(single.rhos), start)
+        return Array(("step",), fixed_points.path(single, states, _PATH_STEPS))
 
     values: Values = {}
     if options.path:
         values |= {"q_v_path": path(fixed_points.UNINFORMED), "q_v_path_informed": path(CEILING)}
     if options.potential:
-        q_v = np.linspace(0, cell.rhos[-1], _POTENTIAL_POINTS)
+        q_v = np.linspace(0, single.rhos[-1], _POTENTIAL_POINTS)
         values["potential_q"] = Array(("node",), q_v)
-        values["potential"] = Array(("node",), fixed_points.potential(cell, q_v))
+        values["potential"] = Array(("node",), fixed_points.potential(single, q_v))
     return values
 
 

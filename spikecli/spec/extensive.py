@@ -12,6 +12,8 @@ SIGNALS = ("wishart", "wigner", "orthogonal", "product")
 _ESTIMATORS = ("rie", "empirical", "oracle", "pgy2", "pgy3", "pgy4", "ep", "bigamp")
 _HIGHEST_ORDER = 30
 _MODEL_KEYS = ("signal", "alpha", "aspect", "channel", "keep", "m", "seed")
+_SEED_KEYS = ("signal", "alpha", "aspect", "channel", "keep", "delta", "m", "seed")
+"""Listed apart from the model's keys, so that a new setting moves no draw."""
 _ITERATION_KEYS = ("max_iter", "tol", "damping")
 
 
@@ -35,7 +37,7 @@ Estimator = Annotated[
 class RieOptions(Options):
     """Denoise a matrix whose signal has a large rank."""
 
-    instance_keys: ClassVar = frozenset({*_MODEL_KEYS, "delta"})
+    instance_keys: ClassVar = frozenset(_SEED_KEYS)
     sampling_keys: ClassVar = frozenset({"m", "seed", *_ITERATION_KEYS})
     size_key: ClassVar = "m"
 

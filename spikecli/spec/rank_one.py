@@ -11,6 +11,11 @@ from spikecli.spec.schema import Count, Name, Options, one_of, setting
 SEPARABLE = ("gaussian", "rademacher", "gauss-bernoulli", "sparse-rademacher", "bernoulli")
 SPARSE = frozenset(SEPARABLE[2:])
 _PRIOR_KEYS = ("prior", "alpha", "hidden", "latent", "sparsity", "covariance", "eigenvalues")
+_SEED_KEYS = (
+    *("model", "beta", "prior", "alpha", "hidden", "latent", "prior_u", "sparsity", "covariance"),
+    *("eigenvalues", "activations", "mixtures", "delta", "p", "seed", "spikes"),
+)
+"""Listed, and not taken from the schema, so that a new setting moves no draw."""
 
 
 def _shape(value: object) -> str:
@@ -115,7 +120,7 @@ class PhaseDiagramOptions(ModelOptions):
 class EstimatorOptions(ModelOptions):
     """An algorithm, on simulated instances or on a matrix of the user's."""
 
-    instance_keys: ClassVar = frozenset(ModelOptions.model_fields) | {"p", "seed", "spikes"}
+    instance_keys: ClassVar = frozenset(_SEED_KEYS)
     sampling_keys: ClassVar = frozenset({"p", "seed", "sampler", "max_iter", "tol", "damping"})
     size_key: ClassVar = "p"
 

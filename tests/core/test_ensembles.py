@@ -6,11 +6,11 @@ from scipy.stats import ks_2samp, kstest
 
 import spikecli
 from spikecli.core.ensembles.lazy import lazy_gaussian, lazy_symmetric
-from spikecli.core.ensembles.planted import Sampler, random_network
+from spikecli.core.ensembles.network import random_network
+from spikecli.core.ensembles.sampler import Sampler
 from spikecli.core.priors.activations import ACTIVATIONS
-from spikecli.core.priors.generative import Layer, Prior
+from spikecli.core.priors.generative import Layer, LayeredPrior
 from spikecli.core.priors.separable import GAUSSIAN
-from spikecli.core.spectral.factor import second_moment
 
 SAMPLERS = [Sampler(lazy, np.float64) for lazy in (False, True)]
 
@@ -77,7 +77,7 @@ def test_amp_has_one_distribution_under_both_samplers(model):
 
 
 def network(names, widths, p, rng):
-    prior = Prior(GAUSSIAN, tuple(Layer(ACTIVATIONS[name]()) for name in names), widths)
+    prior = LayeredPrior(GAUSSIAN, tuple(Layer(ACTIVATIONS[name]()) for name in names), widths)
     return random_network(prior, p, SAMPLERS[0], rng)
 
 
@@ -94,7 +94,7 @@ def test_the_deep_sign_threshold_is_the_sampled_mean_square_overlap(rng):
 )
 def test_lamps_factor_gives_the_second_moment_of_the_spikes(names, rng):
     net = network(names, (1,) * len(names), 120, rng)
-    moment = second_moment(net)
+    moment = net.second_moment()
     spikes = np.array([net.sample(rng)[-1] for _ in range(8000)])
     sampled = spikes.T @ spikes / len(spikes)
     apart = ~np.eye(120, dtype=bool)

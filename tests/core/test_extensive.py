@@ -4,7 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
-from spikecli.core.extensive import channels, pgy
+from spikecli.core.channels.gaussian import GaussianChannel, MissingChannel
+from spikecli.core.channels.laplace import LaplaceChannel
+from spikecli.core.channels.sign import SignChannel
+from spikecli.core.extensive import pgy
 from spikecli.core.extensive.signals import Atoms, ProductSignal, WignerSignal, WishartSignal
 from spikecli.core.extensive.symmetric import spherical_integral, wigner_limit
 from spikecli.core.rmt import shrinkage
@@ -13,11 +16,11 @@ from spikecli.core.rmt.decomposition import Decomposition
 from tests.helpers import powers, symmetric_noise
 
 CHANNELS = [
-    channels.Gaussian(0.5),
-    channels.Missing(0.1, 0.4),
-    channels.Sign(0),
-    channels.Sign(0.3),
-    channels.Laplace(0.5),
+    GaussianChannel(0.5),
+    MissingChannel(0.1, 0.4),
+    SignChannel(0),
+    SignChannel(0.3),
+    LaplaceChannel(0.5),
 ]
 
 

@@ -9,8 +9,8 @@ from scipy.stats import truncnorm
 
 from spikecli.core.priors.activations import ACTIVATIONS
 from spikecli.core.priors.function import Function
-from spikecli.core.priors.gaussian import Gaussian, Mixture
-from spikecli.core.priors.generative import Layer, Prior
+from spikecli.core.priors.gaussian import LowRankGaussian, Mixture
+from spikecli.core.priors.generative import Layer, LayeredPrior
 from spikecli.core.priors.piecewise import Piecewise
 from spikecli.core.priors.separable import GAUSSIAN, SEPARABLE, Separable
 from spikecli.core.priors.truncated import interval, upper_tail
@@ -32,9 +32,9 @@ def slope(function, step=1e-4):
 
 @priors
 def test_a_priors_moments_are_derivatives_of_log_z(prior):
-    _, mean, variance = prior.denoise(B, 1.7)
-    assert mean == pytest.approx(slope(lambda h: prior.denoise(B + h, 1.7)[0]), abs=1e-6)
-    assert variance == pytest.approx(slope(lambda h: prior.denoise(B + h, 1.7)[1]), abs=1e-6)
+    _, mean, variance = prior.posterior(B, 1.7)
+    assert mean == pytest.approx(slope(lambda h: prior.posterior(B + h, 1.7)[0]), abs=1e-6)
+    assert variance == pytest.approx(slope(lambda h: prior.posterior(B + h, 1.7)[1]), abs=1e-6)
 
 
 @activations
@@ -64,7 +64,7 @@ def test_a_layers_information_has_the_mmse_and_the_gain_as_slopes(unit, a, q):
     def average(da, dq):
         return unit.average(*np.array([[a + da], [q + dq], [1 - q - dq]]))
 
-    rho, here = Prior(GAUSSIAN, (Layer(unit),), (1,)).rho, average(0, 0)
+    rho, here = LayeredPrior(GAUSSIAN, (Layer(unit),), (1,)).rho, average(0, 0)
     assert slope(lambda h: average(h, 0).information, 1e-3 * a) == pytest.approx(
         rho * expit(-here.logit) / 2, rel=1e-4, abs=1e-9
     )
@@ -86,7 +86,7 @@ def test_quadrature_over_a_plain_function_agrees_with_its_pieces(name):
 @given(a=powers(-12, 10), y=st.floats(-50, 50))
 def test_a_prior_survives_extreme_messages(prior, a, y):
     b = np.array([y * a**0.5, y * a, y])
-    log_z, mean, variance = prior.denoise(b, a)
+    log_z, mean, variance = prior.posterior(b, a)
     assert np.isfinite([log_z, mean, variance]).all()
     assert (variance >= 0).all()
 
@@ -109,8 +109,8 @@ def test_truncated_moments_agree_with_scipy():
 def test_a_mixtures_variance_is_the_divergence_of_its_mean(rng):
     def component():
         axes = np.linalg.qr(rng.standard_normal((6, 2)))[0].T
-        return Gaussian(0.5 * rng.standard_normal(6), axes, np.array([2.0, 1.0]), 0.3)
+        return LowRankGaussian(0.5 * rng.standard_normal(6), axes, np.array([2.0, 1.0]), 0.3)
 
     prior, b = Mixture(np.array([0.3, 0.7]), (component(), component())), rng.standard_normal(6)
-    jacobian = slope(lambda h: prior.denoise(b + h * np.eye(6), 0.8)[0])
-    assert prior.estimate(b, 0.8)[1] == pytest.approx(np.trace(jacobian) / 6, abs=1e-7)
+    jacobian = slope(lambda h: prior.denoise_rows(b + h * np.eye(6), 0.8)[0])
+    assert prior.denoise(b, 0.8)[1] == pytest.approx(np.trace(jacobian) / 6, abs=1e-7)

@@ -1,17 +1,16 @@
 import numpy as np
 import pytest
 
-from spikecli.core.ensembles.planted import with_weights
+from spikecli.core.ensembles.network import with_weights
 from spikecli.core.linalg.operator import dense
 from spikecli.core.priors.activations import ACTIVATIONS
-from spikecli.core.priors.generative import Layer, Prior
+from spikecli.core.priors.generative import Layer, LayeredPrior
 from spikecli.core.priors.piecewise import Piecewise
 from spikecli.core.priors.separable import GAUSSIAN, Separable
 from spikecli.core.rmt.bulk import BulkLaw
 from spikecli.core.rmt.geometry import Geometry
 from spikecli.core.rmt.tracy_widom import tracy_widom_tail
 from spikecli.core.spectral import lamp, sample
-from spikecli.core.spectral.factor import second_moment
 from spikecli.core.spectral.survey import survey
 from tests.helpers import overlap2, symmetric_noise
 
@@ -32,7 +31,7 @@ def instance(prior, delta, beta, rng, scale=1.0):
     return (
         weights,
         m,
-        lamp.make_pencil(dense(m / delta**0.5), geometry, second_moment(network), rng),
+        lamp.make_pencil(dense(m / delta**0.5), geometry, network.second_moment(), rng),
     )
 
 
@@ -41,8 +40,8 @@ def instance(prior, delta, beta, rng, scale=1.0):
     ("name", "alpha"), [("linear", 2), ("linear", 0.5), ("sign", 2), ("relu", 2)]
 )
 @pytest.mark.parametrize(("delta", "scale"), [(0.01, 0.8), (0.4, 1.0), (6.0, 1.0)])
-def test_the_eigenvalue_is_that_of_the_papers_operator(name, alpha, delta, scale, beta, rng):
-    prior = Prior(GAUSSIAN, (Layer(ACTIVATIONS[name]()),), (alpha,))
+def test_the_eigenvalue_is_that_of_the_published_operator(name, alpha, delta, scale, beta, rng):
+    prior = LayeredPrior(GAUSSIAN, (Layer(ACTIVATIONS[name]()),), (alpha,))
     _, m, pencil = instance(prior, delta, beta, rng, scale)
     rho, identity = prior.rho, np.eye(P)
     shifted = m - rho * identity if beta is None else m.T @ m / (delta + rho) - beta * identity
@@ -57,7 +56,7 @@ def test_the_eigenvalue_is_that_of_the_papers_operator(name, alpha, delta, scale
 
 @pytest.mark.parametrize("beta", [None, 2.0])
 def test_self_tuning_ends_where_the_top_eigenvalue_is_one(beta, rng):
-    prior = Prior(GAUSSIAN, (Layer(ACTIVATIONS["sign"]()),), (2,))
+    prior = LayeredPrior(GAUSSIAN, (Layer(ACTIVATIONS["sign"]()),), (2,))
     pencil = instance(prior, 0.2, beta, rng)[2]
     pair = lamp.self_tuned(pencil, 0, 1e-8, 500)
     assert pair.converged
@@ -68,7 +67,7 @@ def test_self_tuning_ends_where_the_top_eigenvalue_is_one(beta, rng):
 def test_a_skewed_latent_gets_equation_16_in_full(rng):
     mean = (2 * np.pi) ** -0.5
     skewed = Separable.of((0.2, 2, 0), (0.8, -0.5, 0))
-    prior = Prior(skewed, (Layer(Piecewise([0], [0, 1], [-mean, -mean])),), (4,))
+    prior = LayeredPrior(skewed, (Layer(Piecewise([0], [0, 1], [-mean, -mean])),), (4,))
     w, m, pencil = instance(prior, 0.05, None, rng)
     k = w.shape[1]
     a, b, c = 0.5 - mean**2, 0.25, 0.5 * skewed.third_moment * mean * 0.5

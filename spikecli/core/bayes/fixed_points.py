@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from spikecli.core.bayes.cells import CEILING, FLOOR, Cells
+from spikecli.core.bayes.state_evolution import CEILING, FLOOR, ModelBatch
 from spikecli.core.types import Floats
 
 UNINFORMED = -14.0
@@ -17,7 +17,10 @@ _STRIDE = 0.5
 
 
 class FixedPoints(NamedTuple):
-    """`rate` is the spectral radius of the sweep's Jacobian: near 1, small errors are amplified."""
+    """A fixed point for each model.
+
+    `rate` is the spectral radius of the sweep's Jacobian: near 1, small errors are amplified.
+    """
 
     x: Floats
     converged: Floats
@@ -34,9 +37,10 @@ class Solution(NamedTuple):
     sensitivity: Floats
 
 
-def solve(cells: Cells) -> Solution:
-    rows = np.arange(len(cells))
-    both = follow(cells.take(np.tile(rows, 2)), np.repeat([UNINFORMED, CEILING], len(rows)))
+def solve(batch: ModelBatch) -> Solution:
+    """The uninformed, the informed and the Bayes-optimal fixed point of each model."""
+    rows = np.arange(len(batch))
+    both = follow(batch.take(np.tile(rows, 2)), np.repeat([UNINFORMED, CEILING], len(rows)))
     low, high = np.split(both.x, 2)
     converged = np.logical_and(*np.split(both.converged, 2))
     share = expit(both.x[:, -1])
@@ -47,9 +51,9 @@ def solve(cells: Cells) -> Solution:
     if (split := rows[differ(low, high)]).size:
         # A third stable point may lie between the two, and be the best.
         between = np.tile(split, len(_MIDDLE_STARTS))
-        middle = follow(cells.take(between), np.repeat(_MIDDLE_STARTS, len(split)))
+        middle = follow(batch.take(between), np.repeat(_MIDDLE_STARTS, len(split)))
         candidates = np.concatenate([low[split], high[split], middle.x])
-        information = cells.take(np.concatenate([split, split, between])).information(candidates)
+        information = batch.take(np.concatenate([split, split, between])).information(candidates)
         repeats = ~(differ(middle.x, low[between]) & differ(middle.x, high[between]))
         information[2 * len(split) :][repeats | ~middle.converged] = np.inf
         best = information.reshape(-1, len(split)).argmin(axis=0)
@@ -61,32 +65,32 @@ def differ(x: Floats, y: Floats) -> Floats:
     return np.abs(expit(x) - expit(y)).max(axis=1) > 1e-4
 
 
-def follow(cells: Cells, start: Floats) -> FixedPoints:
+def follow(batch: ModelBatch, start: Floats) -> FixedPoints:
     """The stable fixed point that iteration reaches from x = `start` at every level.
 
     Plain sweeps take 37,000 steps at 0.1% from a threshold, and Newton's method also finds the
     unstable points. So slow stretches are crossed by short implicit steps along the flow.
     """
-    x = np.repeat(start[:, None], len(cells.rhos), axis=1)
+    x = np.repeat(start[:, None], len(batch.rhos), axis=1)
     converged, rate = np.zeros(len(x), bool), np.zeros(len(x))
-    zero_is_stable = (cells.delta >= cells.delta_c * (1 - 1e-9)) & (cells.log_snr is None)
+    zero_is_stable = (batch.delta >= batch.delta_c * (1 - 1e-9)) & (batch.log_snr is None)
     for _ in range(_MOST_STEPS):
         vanished = zero_is_stable & (x.max(axis=1) < -13)
         x[vanished], converged[vanished], rate[vanished] = FLOOR, True, 0
         if not (active := np.flatnonzero(~converged)).size:
             break
         here = x[active]
-        step = cells.take(active).sweep(here) - here
+        step = batch.take(active).sweep(here) - here
         if (slow := np.abs(step).max(axis=1) < _STRIDE).any():
             rows = active[slow]
-            step[slow], rate[rows] = _implicit_step(cells.take(rows), here[slow], step[slow])
+            step[slow], rate[rows] = _implicit_step(batch.take(rows), here[slow], step[slow])
             converged[rows] = (np.abs(step[slow]).max(axis=1) < _TOLERANCE) & (rate[rows] < 1)
         x[active] = np.clip(here + step, FLOOR, CEILING)
     x[x < FLOOR + 1e-9], x[x > CEILING - 1e-9] = FLOOR, CEILING
     return FixedPoints(x, converged, rate)
 
 
-def _implicit_step(cells: Cells, x: Floats, residual: Floats) -> tuple[Floats, Floats]:
+def _implicit_step(batch: ModelBatch, x: Floats, residual: Floats) -> tuple[Floats, Floats]:
     """Solve (s − J)·step = residual, with s = 1 (Newton) where that is stable and short.
 
     J has no negative entry, so for s above its spectral radius the step keeps to the flow.
@@ -94,7 +98,7 @@ def _implicit_step(cells: Cells, x: Floats, residual: Floats) -> tuple[Floats, F
     count, size = x.shape
     identity = np.eye(size)
     probes = (x[:, None] + _PROBE * identity).reshape(-1, size)
-    moved = cells.take(np.repeat(np.arange(count), size)).sweep(probes).reshape(count, size, size)
+    moved = batch.take(np.repeat(np.arange(count), size)).sweep(probes).reshape(count, size, size)
     jacobian = ((moved - (x + residual)[:, None]) / _PROBE).transpose(0, 2, 1)
     rate = _spectral_radius(jacobian)
     # Where q or its error is tiny the flow has no features, and a step may be longer.
@@ -119,19 +123,19 @@ def _spectral_radius(matrices: Floats) -> Floats:
     return (a + d) / 2 + np.sqrt(np.maximum((a - d) ** 2 / 4 + b * c, 0))
 
 
-def path(cells: Cells, start: Floats, most_steps: int) -> Floats:
-    """q_v of a single cell after each plain sweep from the state `start`, until it settles."""
+def path(batch: ModelBatch, start: Floats, most_steps: int) -> Floats:
+    """q_v of a single model after each plain sweep from the state `start`, until it settles."""
     states = [np.clip(start, FLOOR, CEILING)[None]]
     while len(states) <= most_steps:
-        states.append(cells.sweep(states[-1]))
+        states.append(batch.sweep(states[-1]))
         if np.abs(states[-1] - states[-2]).max() < 1e-6:
             break
-    return cells.overlap(np.concatenate(states))[:, -1]
+    return batch.overlap(np.concatenate(states))[:, -1]
 
 
-def potential(cells: Cells, q_v: Floats) -> Floats:
-    """i_RS(q_v) of a single cell, with every other variable at its optimum."""
-    many = cells.take(np.zeros(len(q_v), int))
+def potential(batch: ModelBatch, q_v: Floats) -> Floats:
+    """i_RS(q_v) of a single single, with every other variable at its optimum."""
+    many = batch.take(np.zeros(len(q_v), int))
     channel = many.take(np.arange(len(q_v)), log_snr=many.log_signal(q_v))
-    own = channel.information(solve(channel).optimal)
-    return own + many.matrix_information(q_v, cells.rhos[-1] - q_v)
+    information = channel.information(solve(channel).optimal)
+    return information + many.matrix_information(q_v, batch.rhos[-1] - q_v)

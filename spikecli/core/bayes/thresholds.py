@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from spikecli.core.bayes.cells import CEILING, Cells
 from spikecli.core.bayes.fixed_points import UNINFORMED, differ, follow, solve
+from spikecli.core.bayes.state_evolution import CEILING, ModelBatch
 from spikecli.core.linalg.roots import boundary
 from spikecli.core.types import Floats
 
@@ -22,26 +22,26 @@ class Thresholds(NamedTuple):
     delta_spinodal: Floats
 
 
-def thresholds(columns: Cells) -> Thresholds:
-    """The lines of each cell's model; the cell's own Δ is ignored."""
-    lines = np.full((3, len(columns)), np.nan)
-    owners, seeds = _coexistence_seeds(columns)
+def thresholds(models: ModelBatch) -> Thresholds:
+    """The lines of each model, whatever its Δ."""
+    lines = np.full((3, len(models)), np.nan)
+    owners, seeds = _coexistence_seeds(models)
     if owners.size:
-        confirmed = _coexist(columns.take(owners), seeds)
+        confirmed = _coexist(models.take(owners), seeds)
         owners, seeds = owners[confirmed], seeds[confirmed]
     if not (found := np.unique(owners)).size:
         return Thresholds(*lines)
 
-    cells, rows = columns.take(found), np.arange(len(found))
+    batch, rows = models.take(found), np.arange(len(found))
     inside = np.array([f(seeds[owners == i]) for f in (min, max) for i in found])
-    smallest, largest = _range_of_delta(cells)
-    twice, outside = cells.take(np.tile(rows, 2)), np.concatenate([smallest, largest])
+    smallest, largest = _range_of_delta(batch)
+    twice, outside = batch.take(np.tile(rows, 2)), np.concatenate([smallest, largest])
     ends = boundary(lambda log_delta: _coexist(twice, log_delta), inside, outside, _HALVINGS)
     low, high = np.split(ends, 2)
     endless_low, endless_high = np.split(np.abs(ends - outside) < 1e-5, 2)
 
     def is_hard(log_delta: Floats) -> Floats:
-        solution = solve(cells.take(rows, delta=np.exp(log_delta)))
+        solution = solve(batch.take(rows, delta=np.exp(log_delta)))
         return differ(solution.uninformed, solution.optimal)
 
     hard = is_hard(low + 1e-3 * np.minimum(high - low, 1))
@@ -51,34 +51,34 @@ def thresholds(columns: Cells) -> Thresholds:
     return Thresholds(*lines)
 
 
-def _coexist(cells: Cells, log_delta: Floats) -> Floats:
-    rows = np.tile(np.arange(len(cells)), 2)
-    both = cells.take(rows, delta=np.exp(log_delta[rows]))
-    return differ(*np.split(follow(both, np.repeat([UNINFORMED, CEILING], len(cells))).x, 2))
+def _coexist(batch: ModelBatch, log_delta: Floats) -> Floats:
+    rows = np.tile(np.arange(len(batch)), 2)
+    both = batch.take(rows, delta=np.exp(log_delta[rows]))
+    return differ(*np.split(follow(both, np.repeat([UNINFORMED, CEILING], len(batch))).x, 2))
 
 
-def _range_of_delta(cells: Cells) -> tuple[Floats, Floats]:
+def _range_of_delta(batch: ModelBatch) -> tuple[Floats, Floats]:
     """log Δ at which nearly all of v is known, and far above every finite threshold."""
-    rho, scale = cells.rhos[-1], cells.delta_pca
-    return np.log(scale) - 7, np.log(scale * (1 + _compression(cells)) / min(rho, 1)) + 7
+    rho, scale = batch.rhos[-1], batch.delta_pca
+    return np.log(scale) - 7, np.log(scale * (1 + _compression(batch)) / min(rho, 1)) + 7
 
 
-def _compression(cells: Cells) -> Floats:
-    return cells.widths[:, -1] / np.where(cells.widths > 0, cells.widths, 1).min(axis=1)
+def _compression(batch: ModelBatch) -> Floats:
+    return batch.widths[:, -1] / np.where(batch.widths > 0, batch.widths, 1).min(axis=1)
 
 
-def _coexistence_seeds(columns: Cells) -> tuple[Floats, Floats]:
-    """Values of log Δ at which two fixed points are likely, and the column of each.
+def _coexistence_seeds(models: ModelBatch) -> tuple[Floats, Floats]:
+    """Values of log Δ at which two fixed points are likely, and the model of each.
 
     The prior's answer q(A) to a Gaussian channel is a fixed point of the model at one Δ(A).
     Two coexist wherever Δ(A) rises, or q(A) itself depends on the start. So a window far
     narrower than any grid of Δ is still found.
     """
-    log_rho = np.log(columns.rhos[-1])
-    lowest = -12 - np.log1p(_compression(columns)) + min(np.log(columns.rhos[0]), 0)
+    log_rho = np.log(models.rhos[-1])
+    lowest = -12 - np.log1p(_compression(models)) + min(np.log(models.rhos[0]), 0)
     scans = [np.arange(7, low, -_SCAN_STEP)[::-1] - log_rho for low in lowest]
-    owners = np.repeat(np.arange(len(columns)), [len(scan) for scan in scans])
-    scan = columns.take(owners, log_snr=np.concatenate(scans))
+    owners = np.repeat(np.arange(len(models)), [len(scan) for scan in scans])
+    scan = models.take(owners, log_snr=np.concatenate(scans))
     low = follow(scan, np.full(len(scan), UNINFORMED)).x
     log_delta = _log_delta(scan, low)
 
@@ -90,21 +90,21 @@ def _coexistence_seeds(columns: Cells) -> tuple[Floats, Floats]:
     if split.any():
         seeds = np.append(seeds, _log_delta(scan.take(some[split]), high[split]))
     owners = np.append(owners[rising], owners[some[split]])
-    smallest, largest = _range_of_delta(columns.take(owners))
+    smallest, largest = _range_of_delta(models.take(owners))
     return owners, np.clip(seeds, smallest, largest)
 
 
-def _log_delta(scan: Cells, x: Floats) -> Floats:
+def _log_delta(scan: ModelBatch, x: Floats) -> Floats:
     """The Δ at which the matrix sends the scan's A back to an overlap x."""
     assert scan.log_snr is not None
     q_v, log_snr = scan.rhos[-1] * expit(x[:, -1]), scan.log_snr
-    if scan.u_channel is None:
+    if scan.u_denoiser is None:
         return np.log(q_v) - log_snr
 
     def sends_more(log_delta: Floats) -> Floats:
-        cells = scan.take(np.arange(len(scan)), delta=np.exp(log_delta))
-        q_u = cells.rho_u * expit(cells.u_averages(q_v).logit)
-        return np.log(cells.beta * q_u) - log_delta > log_snr
+        batch = scan.take(np.arange(len(scan)), delta=np.exp(log_delta))
+        q_u = batch.rho_u * expit(batch.u_averages(q_v).logit)
+        return np.log(batch.beta * q_u) - log_delta > log_snr
 
     ceiling = np.log(scan.beta * scan.rho_u) - log_snr
     return boundary(sends_more, ceiling - 32, ceiling, 36)

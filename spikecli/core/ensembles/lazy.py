@@ -45,8 +45,8 @@ class _Rows:
         return np.concatenate([np.zeros(0), *(block @ x for _, block in self._filled())])
 
     def combine(self, coefficients: Floats) -> Floats:
-        own = coefficients.astype(self.dtype)
-        parts = (own[start : start + len(block)] @ block for start, block in self._filled())
+        cast = coefficients.astype(self.dtype)
+        parts = (cast[start : start + len(block)] @ block for start, block in self._filled())
         total = next(parts) if self.count else np.zeros(self.length, self.dtype)
         for part in parts:
             total += part
@@ -105,21 +105,21 @@ class _Side:
         return np.append(known + drift, square**0.5)
 
 
-def _multiply(x: Floats, own: _Side, other: _Side, rng: np.random.Generator) -> Floats:
-    dtype = own.stored.dtype
+def _multiply(x: Floats, side: _Side, other: _Side, rng: np.random.Generator) -> Floats:
+    dtype = side.stored.dtype
     if (norm := float(np.linalg.norm(x))) == 0:
-        return np.zeros(own.gaussians.length)
+        return np.zeros(side.gaussians.length)
     # Only the direction is stored, so single precision neither overflows nor underflows.
     unit = np.multiply(x, 1 / norm, out=np.empty(len(x), dtype), casting="same_kind")
-    along = own.absorb(unit)
-    if own.count > own.gaussians.count:
-        shadow = other.coordinates(rng.standard_normal(dtype=dtype, out=own.gaussians.add()))
-        if own is other:  # both sums hold qᵀWq, whose variance is 2
+    along = side.absorb(unit)
+    if side.count > side.gaussians.count:
+        shadow = other.coordinates(rng.standard_normal(dtype=dtype, out=side.gaussians.add()))
+        if side is other:  # both sums hold qᵀWq, whose variance is 2
             shadow[-1] *= 1 - 0.5**0.5
-        own.shadows.add(shadow)
-    across = other.gaussians.dots(unit) - other.shadows.view(other.count, own.count) @ along
-    across -= along @ own.shadows.view(own.count, other.count)
-    answer = own.gaussians.combine(along)
+        side.shadows.add(shadow)
+    across = other.gaussians.dots(unit) - other.shadows.view(other.count, side.count) @ along
+    across -= along @ side.shadows.view(side.count, other.count)
+    answer = side.gaussians.combine(along)
     answer += other.vector(across)
     return np.multiply(answer, norm, dtype=float)
 

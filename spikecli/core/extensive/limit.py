@@ -51,12 +51,12 @@ class Limit:
         shrunk = np.empty_like(values)
         pieces = zip(np.split(self.y, starts), np.split(self.xi, starts), strict=True)
         for number, (y, xi) in enumerate(pieces):
-            own, inset = values[owner == number], 0.05 * (y[-1] - y[0])
+            members, inset = values[owner == number], 0.05 * (y[-1] - y[0])
             low, high = np.interp([y[0] + inset, y[-1] - inset], y, xi)
-            beyond = np.minimum(own - y[0], 0) * (low - xi[0]) + np.maximum(own - y[-1], 0) * (
-                xi[-1] - high
-            )
-            shrunk[owner == number] = np.interp(own, y, xi) + beyond / inset
+            beyond = np.minimum(members - y[0], 0) * (low - xi[0]) + np.maximum(
+                members - y[-1], 0
+            ) * (xi[-1] - high)
+            shrunk[owner == number] = np.interp(members, y, xi) + beyond / inset
         return shrunk
 
 

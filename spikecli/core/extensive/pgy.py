@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import eval_gegenbauer
 
-from spikecli.core.extensive.channels import Channel
+from spikecli.core.channels.channel import Channel
 from spikecli.core.extensive.limit import Limit
 from spikecli.core.extensive.signals import Signal
 from spikecli.core.types import Floats

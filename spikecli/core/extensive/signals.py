@@ -14,7 +14,7 @@ from spikecli.core.ensembles.dense import symmetric_gaussian
 from spikecli.core.extensive.limit import Limit
 from spikecli.core.extensive.rectangular import product_limit
 from spikecli.core.extensive.symmetric import atoms_limit, wigner_limit, wishart_limit
-from spikecli.core.priors.gaussian import Spectrum
+from spikecli.core.priors.gaussian import DiagonalGaussian
 from spikecli.core.types import Floats
 
 
@@ -96,7 +96,7 @@ class Atoms(Signal):
 
     def draw(self, m: int, rng: np.random.Generator) -> Drawn:
         basis = np.linalg.qr(rng.standard_normal((m, m)))[0]
-        matrix = basis * Spectrum(self._centred).resized(m).eigenvalues @ basis.T
+        matrix = basis * DiagonalGaussian(self._centred).resized(m).eigenvalues @ basis.T
         return Drawn((matrix + matrix.T) * (m**0.5 / 2))
 
     def cumulants(self, count: int) -> Floats:

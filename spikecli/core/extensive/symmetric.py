@@ -65,7 +65,7 @@ def atoms_limit(atoms: Floats, weights: Floats, delta: float) -> Limit:
 
     def pull(u: Floats, power: int) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return by_parts(lambda own: (1 / (own[:, None] - atoms)) ** power @ weights, u)
+            return by_parts(lambda part: (1 / (part[:, None] - atoms)) ** power @ weights, u)
 
     def evaluate_part(u: Floats) -> Floats:
         offsets = u[:, None] - atoms

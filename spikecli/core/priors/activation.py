@@ -5,14 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
-from spikecli.core.priors.denoiser import Averages, Posterior
+from spikecli.core.priors.denoiser import Averages, Posterior, Precision
 from spikecli.core.types import Floats
 
 
 class Activation(ABC):
+    """A unit's function φ, with its denoiser. `kinks` are where it is not smooth."""
+
     kinks: tuple[float, ...] = ()
     seconds = 5e-3
     """Roughly what one average costs."""
+    has_closed_form = False
+    """Whether the averages need no quadrature."""
 
     @abstractmethod
     def __call__(self, x: Floats) -> Floats: ...
@@ -22,7 +26,7 @@ class Activation(ABC):
         """log Z = log E exp(Bφ(x) − Aφ(x)²/2)."""
 
     @abstractmethod
-    def denoise(self, b: Floats, a: float, omega: Floats, v: float) -> Posterior: ...
+    def denoise(self, b: Floats, a: Precision, omega: Floats, v: float) -> Posterior: ...
 
     def average(self, a: Floats, q: Floats, v: Floats, rough: bool = False) -> Averages:
         """Over ω ~ N(0, q) and the model's B. `rough` allows errors of 1e-7, for speed."""

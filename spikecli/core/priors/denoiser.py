@@ -1,13 +1,18 @@
 """What every denoiser returns. A message (B, A) is the likelihood exp(Bh − Ah²/2)."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from spikecli.core.types import Floats
 
+Precision = Any
+"""The A of a message: one number, or an array with one for each entry."""
 TINY = 1e-300
+"""Added under a logarithm, to keep it finite."""
+NO_MEAN = 1e-10
+"""A squared mean below this share of ρ counts as zero, as overlaps below it do."""
 
 
 class Posterior(NamedTuple):
@@ -35,22 +40,6 @@ class Averages(NamedTuple):
         logit = np.log(overlap + TINY) - np.log(mmse + TINY)
         # The cap is beyond anything that rounding can tell from exact recovery.
         return Averages(np.minimum(logit, 60), np.log(gain + TINY), information)
-
-
-class VectorPrior(Protocol):
-    """The law of a whole vector, as AMP needs it."""
-
-    @property
-    def rho(self) -> float:
-        """E‖h‖² per entry."""
-
-    @property
-    def mean(self) -> Floats | float: ...
-
-    def sample(self, size: int, rng: np.random.Generator) -> Floats: ...
-
-    def estimate(self, b: Floats, a: float) -> tuple[Floats, float]:
-        """The posterior mean, and the posterior variance averaged over entries."""
 
 
 def softmax(log_weights: Sequence[Floats]) -> tuple[list[Floats], Floats]:

@@ -7,7 +7,7 @@ from numpy.polynomial import chebyshev
 
 from spikecli.core.linalg.quadrature import gaussian_rule
 from spikecli.core.priors.activation import Activation
-from spikecli.core.priors.denoiser import Posterior
+from spikecli.core.priors.denoiser import Posterior, Precision
 from spikecli.core.types import Floats
 
 _REACH = 24.0
@@ -35,7 +35,7 @@ class Function(Activation):
     def log_partition(self, b: Floats, a: float, omega: Floats, v: float) -> Floats:
         return self._posterior(b, a, omega, v)[0]
 
-    def denoise(self, b: Floats, a: float, omega: Floats, v: float) -> Posterior:
+    def denoise(self, b: Floats, a: Precision, omega: Floats, v: float) -> Posterior:
         return Posterior(*self._posterior(b, a, omega, v)[1:])
 
     def _step(self, a: float, v: float, reach: float) -> float:
@@ -45,14 +45,15 @@ class Function(Activation):
         slope = np.abs(np.diff(self(x)))[smooth].max() / (x[1] - x[0])
         return float(0.5 / np.sqrt(1 + (a * slope**2 + 4 / self._scale**2) * v))
 
-    def _posterior(self, b: Floats, a: float, omega: Floats, v: float) -> Floats:
-        step = self._step(a, v, np.abs(omega).max() + 4 * v**0.5)
+    def _posterior(self, b: Floats, a: Precision, omega: Floats, v: float) -> Floats:
+        a = np.broadcast_to(a, b.shape)
+        step = self._step(a.max(), v, np.abs(omega).max() + 4 * v**0.5)
         rows = int(_CHUNK * step / 16) + 1
         parts = []
         for part in (slice(start, start + rows) for start in range(0, len(omega), rows)):
             t, weights = gaussian_rule(omega[part], v**0.5, step, self.kinks)
             h = self(omega[part, None] + v**0.5 * t)
-            exponent = np.where(weights > 0, (b[part, None] - a * h / 2) * h, -np.inf)
+            exponent = np.where(weights > 0, (b[part, None] - a[part, None] * h / 2) * h, -np.inf)
             top = exponent.max(axis=1)
             shares = weights * np.exp(exponent - top[:, None])
             total = shares.sum(axis=1)

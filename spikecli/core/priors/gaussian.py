@@ -6,35 +6,48 @@ from functools import cached_property
 import numpy as np
 import scipy.special
 
+from spikecli.core.linalg.operator import dense, diagonal
+from spikecli.core.linalg.principal import principal_axes
 from spikecli.core.priors.denoiser import Averages
+from spikecli.core.priors.moment import Eigensystem, SecondMoment, independent_moment
+from spikecli.core.rmt.covariance_law import CovarianceLaw
 from spikecli.core.types import Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Spectrum:
-    """A centred Gaussian with this diagonal covariance. Its theory serves every rotation of it."""
+class DiagonalGaussian:
+    """A centred Gaussian with this diagonal covariance. Its theory serves every rotation of it.
+
+    `source` is the prior that this one was resized from, whose spectrum is the limit of its own.
+    """
 
     eigenvalues: Floats
+    source: "DiagonalGaussian | None" = None
     mean = 0.0
+    third_moment = 0.0
     is_symmetric = True
 
     @cached_property
     def rho(self) -> float:
         return float(self.eigenvalues.mean())
 
-    @cached_property
-    def chi(self) -> float:
-        return float(np.mean(self.eigenvalues**2))
+    @property
+    def seconds(self) -> float:
+        return 2e-8 * len(self.eigenvalues)
 
-    def resized(self, size: int) -> "Spectrum":
+    def resized(self, size: int) -> "DiagonalGaussian":
         """Each eigenvalue repeated equally, as nearly as `size` allows."""
         picks = ((np.arange(size) + 0.5) * len(self.eigenvalues) / size).astype(int)
-        return Spectrum(np.sort(self.eigenvalues)[picks])
+        return DiagonalGaussian(np.sort(self.eigenvalues)[picks], self)
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         return np.sqrt(self.eigenvalues) * rng.standard_normal(size)
 
-    def estimate(self, b: Floats, a: float) -> tuple[Floats, float]:
+    def second_moment(self, size: int) -> SecondMoment:
+        limit = self.source or self
+        return independent_moment(self.eigenvalues, CovarianceLaw(limit.eigenvalues, (), limit.rho))
+
+    def denoise(self, b: Floats, a: float) -> tuple[Floats, float]:
         variances = self.eigenvalues / (1 + a * self.eigenvalues)
         return variances * b, float(variances.mean())
 
@@ -45,8 +58,8 @@ class Spectrum:
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussian:
-    """Variances along the orthonormal rows of `axes`, and `floor` in every other direction."""
+class LowRankGaussian:
+    """A Gaussian with `variances` along the orthonormal rows of `axes`, and `floor` across them."""
 
     mean: Floats
     axes: Floats
@@ -89,11 +102,13 @@ class Gaussian:
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
+    """A mixture of Gaussians over whole vectors, as learned from examples."""
+
     weights: Floats
-    components: tuple[Gaussian, ...]
+    components: tuple[LowRankGaussian, ...]
 
     @staticmethod
-    def of(only: Gaussian) -> "Mixture":
+    def of(only: LowRankGaussian) -> "Mixture":
         return Mixture(np.ones(1), (only,))
 
     @cached_property
@@ -105,7 +120,7 @@ class Mixture:
         return float(self.weights @ [one.rho for one in self.components])
 
     @cached_property
-    def second_moment(self) -> Gaussian:
+    def _matched(self) -> LowRankGaussian:
         """The centred Gaussian whose covariance is E vvᵀ."""
         rows, floor = [], 0.0
         for weight, one in zip(self.weights, self.components, strict=True):
@@ -113,12 +128,28 @@ class Mixture:
             rows += [weight**0.5 * one.mean[None], along]
             floor += weight * one.floor
         axes, variances = principal_axes(np.concatenate(rows))
-        return Gaussian(np.zeros_like(self.mean), axes, variances + floor, floor)
+        return LowRankGaussian(np.zeros_like(self.mean), axes, variances + floor, floor)
+
+    def second_moment(self, size: int) -> SecondMoment:
+        matched = self._matched
+        eigenvalues, norms = matched.eigenvalues, matched.variances - matched.floor
+        factor = dense(matched.axes.T * np.sqrt(norms))
+        if matched.floor:
+            factor = factor.beside(diagonal(np.full(size, matched.floor**0.5)))
+            norms = np.append(norms, np.full(size, matched.floor))
+        return SecondMoment(
+            factor,
+            norms,
+            CovarianceLaw(eigenvalues, (), float(eigenvalues.mean())),
+            self.mean if self.mean.any() else None,
+            templates=tuple(one.mean for one in self.components if len(self.components) > 1),
+            diagonalize=lambda count: Eigensystem(eigenvalues, matched.axes[:count]),
+        )
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         return self.components[rng.choice(len(self.weights), p=self.weights)].sample(size, rng)
 
-    def denoise(self, b: Floats, a: float) -> tuple[Floats, Floats]:
+    def denoise_rows(self, b: Floats, a: float) -> tuple[Floats, Floats]:
         """Mean and average variance for each row of `b`."""
         evidence = [one.evidence(b, a) for one in self.components]
         logs = np.array([log_z for log_z, _ in evidence]) + np.log(self.weights)[:, None]
@@ -127,25 +158,11 @@ class Mixture:
             self.components, scipy.special.softmax(logs, axis=0), evidence, strict=True
         ):
             if (rows := np.flatnonzero(shares > 1e-16)).size:  # most components are ruled out
-                own, variance = one.posterior(b[rows], a, along[rows])
-                mean[rows] += shares[rows, None] * own
-                square[rows] += shares[rows] * (variance + np.mean(own**2, axis=1))
+                estimate, variance = one.posterior(b[rows], a, along[rows])
+                mean[rows] += shares[rows, None] * estimate
+                square[rows] += shares[rows] * (variance + np.mean(estimate**2, axis=1))
         return mean, np.maximum(square - np.mean(mean**2, axis=1), 0)
 
-    def estimate(self, b: Floats, a: float) -> tuple[Floats, float]:
-        mean, variance = self.denoise(b[None], a)
+    def denoise(self, b: Floats, a: float) -> tuple[Floats, float]:
+        mean, variance = self.denoise_rows(b[None], a)
         return mean[0], float(variance[0])
-
-
-def principal_axes(rows: Floats) -> tuple[Floats, Floats]:
-    """Eigenvectors, as rows, and positive eigenvalues of rowsᵀrows, the largest first."""
-    if len(rows) < rows.shape[1]:
-        _, singular, axes = np.linalg.svd(rows, full_matrices=False)
-        return positive_part(singular[::-1] ** 2, axes[::-1].T)
-    return positive_part(*np.linalg.eigh(rows.T @ rows))
-
-
-def positive_part(eigenvalues: Floats, eigenvectors: Floats) -> tuple[Floats, Floats]:
-    """The output of `eigh` without its null space, as `principal_axes` gives it."""
-    kept = np.flatnonzero(eigenvalues > 1e-12 * eigenvalues[-1])[::-1]
-    return np.ascontiguousarray(eigenvectors.T[kept]), eigenvalues[kept]

@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from spikecli.core.linalg.quadrature import gaussian_rule
 from spikecli.core.priors.activation import Activation
-from spikecli.core.priors.denoiser import Posterior
-from spikecli.core.priors.gaussian import Spectrum
-from spikecli.core.priors.separable import Separable
+from spikecli.core.priors.denoiser import NO_MEAN, Posterior, Precision
+from spikecli.core.priors.moment import SecondMoment, independent_moment
+from spikecli.core.priors.prior import LatentPrior
+from spikecli.core.rmt.covariance_law import CovarianceLaw, Stage
 from spikecli.core.types import Floats
-
-_NO_MEAN = 1e-10
-"""A squared mean below this share of ρ counts as zero, as overlaps below it do."""
 
 
 class Response(NamedTuple):
@@ -37,7 +36,7 @@ class Layer:
             x = x + self.noise**0.5 * rng.standard_normal(len(x))
         return self.activation(x)
 
-    def denoise(self, b: Floats, a: float, omega: Floats, v: float) -> Posterior:
+    def denoise(self, b: Floats, a: Precision, omega: Floats, v: float) -> Posterior:
         return self.activation.denoise(b, a, omega, v + self.noise)
 
     def response(self, omega: Floats, v: float) -> Response:
@@ -69,10 +68,13 @@ class Level(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Prior:
-    """`widths` are k₂/k, …, p/k: one for each layer, ending in α."""
+class LayeredPrior:
+    """A latent prior and the layers above it, as the theory sees them: without their weights.
 
-    latent: Separable | Spectrum
+    `widths` are k₂/k, …, p/k: one for each layer, ending in α.
+    """
+
+    latent: LatentPrior
     layers: tuple[Layer, ...] = ()
     widths: tuple[float, ...] = ()
 
@@ -87,7 +89,7 @@ class Prior:
     @property
     def ratios(self) -> tuple[float, ...]:
         """Outputs per input of each layer."""
-        return tuple(out / own for own, out in zip((1, *self.widths), self.widths, strict=False))
+        return tuple(above / below for below, above in pairwise((1, *self.widths)))
 
     @property
     def is_centred(self) -> bool:
@@ -101,16 +103,43 @@ class Prior:
     @cached_property
     def chi(self) -> float:
         """tr(Σ²)/p of the covariance: χ ← variance² + ratio·gain²·χ at each layer."""
-        chi = self.latent.chi if self.is_centred else (self.latent.rho - self.levels[0].known) ** 2
+        chi = float(np.mean(self.latent.eigenvalues**2))
         for level, ratio in zip(self.levels[1:], self.ratios, strict=True):
             chi = (level.rho - level.known) ** 2 + ratio * level.gain**2 * chi
         return chi
 
+    @cached_property
+    def covariance_law(self) -> CovarianceLaw:
+        """The limiting spectrum of the covariance, with each layer linearised."""
+        variances = [level.rho - level.known for level in self.levels]
+        atoms, exact = self.latent.eigenvalues, True
+        stages: list[Stage] = []
+        for index, (layer, ratio) in enumerate(zip(self.layers, self.ratios, strict=True)):
+            gain, variance = self.levels[index + 1].gain, variances[index + 1]
+            exact &= layer.activation.is_linear or not self.levels[index].known
+            floor = variance - gain * variances[index]
+            stages.append(Stage(ratio, gain, floor if floor > 1e-9 * variance else 0.0))
+            if ratio == 0 or gain * variances[index] < 1e-12 * variance:
+                atoms, stages = np.array([variance]), []
+        return CovarianceLaw(atoms, tuple(stages), self.rho, exact)
+
+    def skew_coefficients(self) -> list[float]:
+        """c = ½ E h³ · E φ″ · E φ′ of each layer, for a prior with no mean."""
+        if not self.is_centred or self.is_symmetric:
+            return [0.0] * len(self.layers)
+        third, coefficients = self.latent.third_moment, []
+        for layer, level in zip(self.layers, self.levels, strict=False):
+            curvature, cube = layer.skew(level.rho)
+            c = third * curvature * layer.response(np.zeros(1), level.rho).slope[0] / 2
+            coefficients.append(c if abs(c) > 1e-9 else 0.0)
+            third = cube
+        return coefficients
+
 
 @lru_cache(maxsize=256)
-def _levels(latent: Separable | Spectrum, layers: tuple[Layer, ...]) -> tuple[Level, ...]:
+def _levels(latent: LatentPrior, layers: tuple[Layer, ...]) -> tuple[Level, ...]:
     def level(rho: float, mean: float, known: float, gain: float) -> Level:
-        return Level(rho, *((mean, known) if known > _NO_MEAN * rho else (0.0, 0.0)), gain)
+        return Level(rho, *((mean, known) if known > NO_MEAN * rho else (0.0, 0.0)), gain)
 
     levels = [level(latent.rho, latent.mean, latent.mean**2, 0.0)]
     for layer in layers:
@@ -127,20 +156,37 @@ def _levels(latent: Separable | Spectrum, layers: tuple[Layer, ...]) -> tuple[Le
 
 @dataclass(frozen=True)
 class Uncompressed:
-    """The prior of v at α = 0: with endless inputs, the last layer's units are independent."""
+    """The prior of v at α = 0: with endless inputs, the last layer's units are independent.
 
-    layer: Layer
+    `omega` is the part of each unit's input that the weights fix.
+    """
+
+    prior: LayeredPrior
     omega: Floats
-    v: float
-    rho: float
+
+    @property
+    def rho(self) -> float:
+        return self.prior.rho
 
     @cached_property
     def mean(self) -> Floats:
-        return self.layer.response(self.omega, self.v).mean
+        return self.prior.layers[-1].response(self.omega, self._spread).mean
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
-        return self.layer.apply(self.omega + self.v**0.5 * rng.standard_normal(size), rng)
+        inputs = self.omega + self._spread**0.5 * rng.standard_normal(size)
+        return self.prior.layers[-1].apply(inputs, rng)
 
-    def estimate(self, b: Floats, a: float) -> tuple[Floats, float]:
-        posterior = self.layer.denoise(b, a, self.omega, self.v)
+    def second_moment(self, size: int) -> SecondMoment:
+        variances = np.full(size, self.rho - np.mean(self.mean**2))
+        mean = self.mean if self.prior.levels[-1].known else None
+        return independent_moment(variances, self.prior.covariance_law, mean)
+
+    def denoise(self, b: Floats, a: Precision) -> tuple[Floats, float]:
+        posterior = self.prior.layers[-1].denoise(b, a, self.omega, self._spread)
         return posterior.mean, float(posterior.variance.mean())
+
+    @property
+    def _spread(self) -> float:
+        """The variance of the rest of each unit's input."""
+        below = self.prior.levels[-2]
+        return below.rho - below.known

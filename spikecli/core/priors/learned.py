@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spikecli.core.priors.gaussian import Gaussian, Mixture, principal_axes
+from spikecli.core.linalg.principal import principal_axes
+from spikecli.core.priors.gaussian import LowRankGaussian, Mixture
 from spikecli.core.types import Floats
 
 _FOLDS = 5
@@ -15,7 +16,7 @@ _LEAST_PER_COMPONENT = 25
 _SUBSPACE, _CLUSTER_SPACE, _RANK = 400, 50, 100
 _SEEDING_EXAMPLES = 5000
 _BORROWED = 20
-"""Each component counts the shared covariance as this many examples of its own."""
+"""Each component counts the shared covariance as this many examples of its centred."""
 _TRIAL_SNRS = (0.1, 1, 10)
 
 
@@ -26,7 +27,7 @@ def standardized(rows: Floats) -> Floats:
     return rows
 
 
-def fit_gaussian(examples: Floats) -> Gaussian:
+def fit_gaussian(examples: Floats) -> LowRankGaussian:
     """C ← (1 − γ)C + γ(tr C/p)I, with the γ under which held-out examples are likeliest."""
     scores = np.zeros(len(_SHRINKAGES))
     for train, held in _folds(examples, enough=2000):
@@ -73,18 +74,18 @@ def _folds(examples: Floats, enough: int) -> Iterator[tuple[Floats, Floats]]:
         yield np.delete(examples, held, axis=0), examples[held]
 
 
-def _sample_gaussian(examples: Floats) -> Gaussian:
+def _sample_gaussian(examples: Floats) -> LowRankGaussian:
     mean = examples.mean(axis=0)
     axes, squares = principal_axes(examples - mean)
-    return Gaussian(mean, axes, squares / len(examples))
+    return LowRankGaussian(mean, axes, squares / len(examples))
 
 
-def _shrunk(raw: Gaussian, shrinkage: float) -> Gaussian:
+def _shrunk(raw: LowRankGaussian, shrinkage: float) -> LowRankGaussian:
     floor = shrinkage * raw.variances.sum() / len(raw.mean)
-    return Gaussian(raw.mean, raw.axes, (1 - shrinkage) * raw.variances + floor, floor)
+    return LowRankGaussian(raw.mean, raw.axes, (1 - shrinkage) * raw.variances + floor, floor)
 
 
-def _clusters(examples: Floats, shared: Gaussian, size: int) -> Mixture:
+def _clusters(examples: Floats, shared: LowRankGaussian, size: int) -> Mixture:
     """k-means, then for each cluster its leading axes and one variance for all the others."""
     from scipy.cluster.vq import kmeans2
 
@@ -97,15 +98,17 @@ def _clusters(examples: Floats, shared: Gaussian, size: int) -> Mixture:
         labels = kmeans2(leading, seeds, iter=15, minit="matrix")[1]
     counts, components = [], []
     for members in (labels == label for label in np.unique(labels)):
-        rows, own = examples[members], scores[members] - scores[members].mean(axis=0)
+        rows, centred = examples[members], scores[members] - scores[members].mean(axis=0)
         mean, total = rows.mean(axis=0), len(rows) + _BORROWED
-        covariance = own.T @ own + _BORROWED * np.diag(shared.variances[: len(axes)])
+        covariance = centred.T @ centred + _BORROWED * np.diag(shared.variances[: len(axes)])
         trace = (np.sum((rows - mean) ** 2) + _BORROWED * shared.eigenvalues.sum()) / total
         variances, vectors = np.linalg.eigh(covariance / total)
         rank = min(_RANK, len(axes), p - 1)
         variances, vectors = variances[::-1][:rank], vectors.T[::-1][:rank]
         floor = (trace - variances.sum()) / (p - rank)
-        components.append(Gaussian(mean, vectors @ axes, np.maximum(variances, floor), floor))
+        components.append(
+            LowRankGaussian(mean, vectors @ axes, np.maximum(variances, floor), floor)
+        )
         counts.append(len(rows))
     return Mixture(np.array(counts) / len(examples), tuple(components))
 
@@ -115,6 +118,6 @@ def _log_error(prior: Mixture, held: Floats) -> float:
     noise = np.random.default_rng(0).standard_normal(held.shape)
     errors = []
     for snr in np.array(_TRIAL_SNRS) / np.mean(held**2):
-        estimates = prior.denoise(snr * held + snr**0.5 * noise, snr)[0]
+        estimates = prior.denoise_rows(snr * held + snr**0.5 * noise, snr)[0]
         errors.append(np.mean((estimates - held) ** 2))
     return float(np.mean(np.log(errors)))

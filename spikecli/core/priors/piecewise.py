@@ -8,7 +8,14 @@ import numpy as np
 
 from spikecli.core.linalg.quadrature import normal_density, panels
 from spikecli.core.priors.activation import Activation
-from spikecli.core.priors.denoiser import Averages, Posterior, blend, log_evidence, softmax
+from spikecli.core.priors.denoiser import (
+    Averages,
+    Posterior,
+    Precision,
+    blend,
+    log_evidence,
+    softmax,
+)
 from spikecli.core.priors.truncated import interval, upper_tail
 from spikecli.core.types import Floats
 
@@ -37,7 +44,7 @@ class Piecewise(Activation):
     def log_partition(self, b: Floats, a: float, omega: Floats, v: float) -> Floats:
         return self._posterior(b, a, omega, v, density=False)[0]
 
-    def denoise(self, b: Floats, a: float, omega: Floats, v: float) -> Posterior:
+    def denoise(self, b: Floats, a: Precision, omega: Floats, v: float) -> Posterior:
         return self._posterior(b, a, omega, v, density=False)[1]
 
     def _posterior(
@@ -101,9 +108,9 @@ class Linear(Piecewise):
 
     def __init__(self) -> None:
         super().__init__((), (1,), (0,))
-        self.seconds = 1e-7
+        self.seconds, self.has_closed_form = 1e-7, True
 
-    def denoise(self, b: Floats, a: float, omega: Floats, v: float) -> Posterior:
+    def denoise(self, b: Floats, a: Precision, omega: Floats, v: float) -> Posterior:
         d = 1 + a * v
         g = (b - a * omega) / d
         return Posterior(omega + v * g, np.full_like(g, v / d), g, np.full_like(g, -a / d))

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spikecli.core.linalg.quadrature import panels
-from spikecli.core.priors.denoiser import Averages, blend, log_evidence, softmax
+from spikecli.core.priors.denoiser import NO_MEAN, Averages, blend, log_evidence, softmax
+from spikecli.core.priors.moment import SecondMoment, independent_moment
+from spikecli.core.rmt.covariance_law import CovarianceLaw
 from spikecli.core.types import Floats
 
 
@@ -20,6 +22,8 @@ class Component(NamedTuple):
 
 @dataclass(frozen=True)
 class Separable:
+    """Independent entries, each from the same mixture of Gaussians and point masses."""
+
     components: tuple[Component, ...]
 
     @staticmethod
@@ -36,9 +40,12 @@ class Separable:
         return sum(w * (m * m + v) for w, m, v in self.components)
 
     @property
-    def chi(self) -> float:
-        """tr(Σ²)/p, were the mean zero."""
-        return self.rho**2
+    def eigenvalues(self) -> Floats:
+        return np.array([self.rho - self.mean**2])
+
+    @property
+    def seconds(self) -> float:
+        return 2e-5 * (len(self.components) ** 2 - 1)
 
     @property
     def third_moment(self) -> float:
@@ -53,19 +60,27 @@ class Separable:
         chosen = rng.choice(len(weights), size, p=weights / weights.sum())
         return means[chosen] + np.sqrt(variances[chosen]) * rng.standard_normal(size)
 
-    def denoise(self, b: Floats, a: Any, density: bool = False) -> tuple[Floats, Floats, Floats]:
-        """log Z, mean and variance."""
+    def resized(self, size: int) -> "Separable":
+        return self
+
+    def second_moment(self, size: int) -> SecondMoment:
+        mean = np.full(size, self.mean) if self.mean**2 > NO_MEAN * self.rho else None
+        law = CovarianceLaw(self.eigenvalues, (), self.rho)
+        return independent_moment(np.full(size, self.eigenvalues[0]), law, mean)
+
+    def posterior(self, b: Floats, a: Any, density: bool = False) -> tuple[Floats, Floats, Floats]:
+        """log Z, mean and variance of each entry. The precision `a` may differ by entry."""
         shares, log_z = softmax(
             [np.log(w) + log_evidence(b, a, m, v, density) for w, m, v in self._arrays]
         )
         means = [(m + v * b) / (1 + a * v) for _, m, v in self._arrays]
         return log_z, *blend(shares, means, [v / (1 + a * v) for _, _, v in self._arrays])
 
-    def estimate(self, b: Floats, a: float) -> tuple[Floats, float]:
+    def denoise(self, b: Floats, a: float) -> tuple[Floats, float]:
         if len(self.components) == 1:
             _, m, v = self.components[0]
             return (m + v * b) / (1 + a * v), v / (1 + a * v)
-        _, mean, variance = self.denoise(b, a)
+        _, mean, variance = self.posterior(b, a)
         return mean, float(variance.mean())
 
     def average(self, a: Floats) -> Averages:
@@ -83,7 +98,7 @@ class Separable:
         steps = np.arange(-9, 10)
         edges = [np.sqrt(a) * m + steps * np.sqrt(1 + a * v) for _, m, v in self.components]
         y, weights = panels(np.sort(np.concatenate(edges, axis=1)), 20)
-        log_p, mean, variance = self.denoise(np.sqrt(a) * y, a, density=True)
+        log_p, mean, variance = self.posterior(np.sqrt(a) * y, a, density=True)
         mass = weights * np.exp(log_p) / np.sqrt(2 * np.pi)
         return np.array([(mass * f).sum(axis=1) for f in (mean**2, variance, -0.5 - log_p)])
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import erfcx, ndtr
 
 from spikecli.core.linalg.quadrature import normal_density
-from spikecli.core.priors.denoiser import Averages, Posterior
+from spikecli.core.priors.denoiser import Averages, Posterior, Precision
 from spikecli.core.priors.piecewise import Piecewise
 from spikecli.core.types import Floats
 
@@ -19,7 +19,7 @@ class Sign(Piecewise):
         super().__init__((0,), (0, 0), (-1, 1))
         self.seconds = 4e-5
 
-    def denoise(self, b: Floats, a: float, omega: Floats, v: float) -> Posterior:
+    def denoise(self, b: Floats, a: Precision, omega: Floats, v: float) -> Posterior:
         """mean = tanh(B + ½ logit Φ(t)), worked out for |t| and mirrored."""
         side, t = np.copysign(1.0, omega), np.abs(omega) * v**-0.5
         scaled, exponent = 0.5 * erfcx(t * 0.5**0.5), -0.5 * t * t

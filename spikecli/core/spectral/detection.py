@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spikecli.core.priors.gaussian import Gaussian, Mixture, positive_part
-from spikecli.core.spectral.factor import SecondMoment
+from spikecli.core.priors.moment import SecondMoment
 from spikecli.core.spectral.null import MOST_AXES, SimulatedNull, is_universal, universal_p_value
 from spikecli.core.spectral.pencil import Pencil
 from spikecli.core.types import Floats
@@ -21,23 +20,13 @@ class Detector:
     templates: Floats
 
     @staticmethod
-    def of(moment: SecondMoment, base: object) -> "Detector":
-        p, templates = moment.factor.shape[0], []
-        if isinstance(base, Mixture):
-            sigma = base.second_moment
-            templates = [one.mean for one in base.components if len(base.components) > 1]
-        elif not moment.law.stages and len(moment.law.atoms) == 1:
-            # One variance, and perhaps a mean: the only axis that stands out.
-            mean = np.zeros((0, p)) if moment.mean is None else moment.mean[None]
-            floor, squares = moment.law.atoms[0], np.vecdot(mean, mean)
-            sigma = Gaussian(np.zeros(p), mean / np.sqrt(squares)[:, None], floor + squares, floor)
-        else:
-            array = moment.to_array()
-            sigma = Gaussian(np.zeros(p), *positive_part(*np.linalg.eigh((array + array.T) / 2)))
-        axes = sigma.axes[:MOST_AXES]
+    def of(moment: SecondMoment) -> "Detector":
+        p, templates = moment.factor.shape[0], moment.templates
+        eigenvalues, axes = moment.eigensystem(MOST_AXES)
+        rho = float(eigenvalues.mean())
         along = np.reshape(templates, (-1, p)) @ axes.T
         along /= np.linalg.norm(along, axis=1, keepdims=True)
-        return Detector(sigma.eigenvalues / sigma.rho, axes, sigma.rho, along)
+        return Detector(eigenvalues / rho, axes, rho, along)
 
     def p_value(
         self, pencil: Pencil, index: int, rescale: float, tolerance: float, most_steps: int

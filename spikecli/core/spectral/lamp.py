@@ -1,15 +1,15 @@
-"""Linearised AMP, and PCA as its case Σ = I."""
+"""Linearised AMP (LAMP; Aubin et al. 2019), and PCA as its case Σ = I."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from spikecli.core.linalg.operator import Operator
-from spikecli.core.priors.gaussian import positive_part
+from spikecli.core.linalg.principal import positive_part
+from spikecli.core.priors.moment import SecondMoment
 from spikecli.core.rmt.geometry import Geometry
 from spikecli.core.spectral import limits
-from spikecli.core.spectral.factor import SecondMoment
-from spikecli.core.spectral.pencil import Pair, Pencil
+from spikecli.core.spectral.pencil import Eigenpair, Pencil
 from spikecli.core.types import Floats
 
 
@@ -21,16 +21,17 @@ def make_pencil(
     rank: int = 1,
     on_step: Callable[[int], None] = lambda step: None,
 ) -> Pencil:
+    """LAMP's solver from a random start. `z` is the matrix over its noise level, Y/√(pΔ)."""
     start = rng.standard_normal((rank, moment.factor.shape[1]))
     return Pencil(
         z, geometry, moment, start / np.sqrt(1 + moment.norms / moment.law.rho), rank, on_step
     )
 
 
-def self_tuned(pencil: Pencil, index: int, tolerance: float, most_steps: int) -> Pair:
+def self_tuned(pencil: Pencil, index: int, tolerance: float, most_steps: int) -> Eigenpair:
     """LAMP at the strength that the matrix itself shows, or at the threshold if it shows none.
 
-    The paper's fixed shift needs ‖v‖² to within Δ, and at small Δ fails on half of all draws.
+    The published fixed shift needs ‖v‖² to within Δ, and at small Δ fails on half of all draws.
     """
     pair = pencil.solve(index, pencil.threshold, tolerance, most_steps, tune=True)
     pair = _with_skew(pencil, pair, index, tolerance)
@@ -39,8 +40,8 @@ def self_tuned(pencil: Pencil, index: int, tolerance: float, most_steps: int) ->
     return pair._replace(x=np.copysign(1, lead) * pair.x)
 
 
-def fixed_shift(pencil: Pencil, theta: float, tolerance: float, most_steps: int) -> Pair:
-    """The top of the paper's Γ. An eigenvalue converges twice as fast as its vector."""
+def fixed_shift(pencil: Pencil, theta: float, tolerance: float, most_steps: int) -> Eigenpair:
+    """The top of Γ at a given θ. An eigenvalue converges twice as fast as its vector."""
     tolerance, moment = tolerance**0.5 / 10, pencil.moment
     pair = pencil.solve(0, theta, tolerance, most_steps)
     if pair.eigenvalue < 0.1 and moment.law.rank < 1:
@@ -52,8 +53,8 @@ def fixed_shift(pencil: Pencil, theta: float, tolerance: float, most_steps: int)
     return _with_skew(pencil, pair, 0, tolerance)
 
 
-def _with_skew(pencil: Pencil, pair: Pair, index: int, tolerance: float) -> Pair:
-    """Arnoldi's method on the whole of equation (16), from the answer for its symmetric part."""
+def _with_skew(pencil: Pencil, pair: Eigenpair, index: int, tolerance: float) -> Eigenpair:
+    """Arnoldi's method on Γ with Σ's skew term, from the answer without it."""
     if pencil.moment.skew is None:
         return pair
     from scipy.sparse.linalg import LinearOperator, eigs

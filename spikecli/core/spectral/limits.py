@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from spikecli.core.linalg.roots import boundary
+from spikecli.core.rmt.covariance_law import CovarianceLaw, Transform
 from spikecli.core.rmt.geometry import Geometry
-from spikecli.core.spectral.law import Law, Transform
 from spikecli.core.types import Floats
 
 
-def lamp_overlap(law: Law, delta: Floats, geometry: Geometry) -> Floats:
+def lamp_overlap(law: CovarianceLaw, delta: Floats, geometry: Geometry) -> Floats:
     """q/ρ at the root of q = ρ − w·m(w), where 1/w is the message that the matrix sends back."""
 
     def overlap(at: Transform) -> Floats:
@@ -30,7 +30,7 @@ def lamp_overlap(law: Law, delta: Floats, geometry: Geometry) -> Floats:
     return np.where(informative, np.clip(overlap(at) / law.rho, 0, 1), 0)
 
 
-def lamp_edge(law: Law, delta: Floats, geometry: Geometry) -> Floats:
+def lamp_edge(law: CovarianceLaw, delta: Floats, geometry: Geometry) -> Floats:
     """The top of the bulk of Γ, with its atom at zero. It touches 1 at the threshold."""
 
     def balance(m: Any, k: Any) -> Any:
@@ -46,7 +46,11 @@ def lamp_edge(law: Law, delta: Floats, geometry: Geometry) -> Floats:
 
 
 def _walk(
-    law: Law, before: Callable[[Transform], Floats], pole: Floats, side: Floats, far: float
+    law: CovarianceLaw,
+    before: Callable[[Transform], Floats],
+    pole: Floats,
+    side: Floats,
+    far: float,
 ) -> Transform:
     """Come in from w = side·∞ towards `pole`, while the branch lasts and `before` holds."""
 
@@ -61,7 +65,7 @@ def _walk(
         return at(boundary(holds, np.full_like(pole, far), np.full_like(pole, -34), 46))
 
 
-def lamp_density(law: Law, delta: float, geometry: Geometry, grid: Floats) -> Floats:
+def lamp_density(law: CovarianceLaw, delta: float, geometry: Geometry, grid: Floats) -> Floats:
     """The density of Γ's bulk, without its atom at zero.
 
     Solves w·κ(g) = λΔ with g = w·m/(λΔ) by Newton's method, as Im λ falls to zero.

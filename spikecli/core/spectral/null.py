@@ -45,7 +45,7 @@ class SimulatedNull:
         """`block` is Z or ZᵀZ on the axes, and the test is of eigenvalue `index` from the top."""
         statistics = np.vstack([self._statistics(block, index), _simulate(self)])
         statistics = statistics[:, :1] if index else statistics
-        ranks = [np.searchsorted(np.sort(-own), -own, side="right") for own in statistics.T]
+        ranks = [np.searchsorted(np.sort(-one), -one, side="right") for one in statistics.T]
         best = np.min(ranks, axis=0)
         return float(np.mean(best <= best[0]))
 

@@ -14,14 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from spikecli.core.linalg.operator import Operator
+from spikecli.core.priors.moment import SecondMoment
 from spikecli.core.rmt.geometry import Geometry
-from spikecli.core.spectral.factor import SecondMoment
 from spikecli.core.types import Floats
 
 _SPARE, _KEPT = 12, 3
 
 
-class Pair(NamedTuple):
+class Eigenpair(NamedTuple):
     """An eigenvalue of Γ(θ), and its eigenvector x, of unit length."""
 
     eigenvalue: float
@@ -75,8 +75,8 @@ class Pencil:
         tune: bool = False,
         precondition: bool = True,
         gain: float = 1.0,
-    ) -> Pair:
-        """Pair number `index` from the top. With `tune`, θ rises to the largest root of λ(θ) = 1.
+    ) -> Eigenpair:
+        """Eigenpair `index` from the top. With `tune`, θ rises to the largest root of λ(θ) = 1.
 
         Stops when the next correction would move the vector by less than `tolerance`.
         """
@@ -96,7 +96,7 @@ class Pencil:
             residual /= 1 + c2 * (self._norms if precondition else self._norms.max())
             converged = bool(np.linalg.norm(residual) < tolerance)
             if converged or self.steps >= limit:
-                return Pair(float(value), x / (np.linalg.norm(x) or 1), theta, converged)
+                return Eigenpair(float(value), x / (np.linalg.norm(x) or 1), theta, converged)
             if self._count == len(self._y) and self._count < self._y.shape[1]:
                 weights = self._restart(vectors, previous).T @ weights
             previous = weights

@@ -4,7 +4,11 @@ from functools import cache
 
 import numpy as np
 
-from spikecli.core.extensive import channels, ep, pgy, signals
+from spikecli.core.channels.channel import Channel
+from spikecli.core.channels.gaussian import GaussianChannel, MissingChannel
+from spikecli.core.channels.laplace import LaplaceChannel
+from spikecli.core.channels.sign import SignChannel
+from spikecli.core.extensive import ep, pgy, signals
 from spikecli.core.extensive.limit import Limit
 from spikecli.core.extensive.symmetric import spherical_integral, wigner_limit
 from spikecli.errors import InputError
@@ -29,13 +33,12 @@ def signal_of(options: RieOptions, inputs: Inputs) -> signals.Signal:
     return signals.Atoms(inputs[options.signal].dense.ravel())
 
 
-def channel_of(options: RieOptions) -> channels.Channel:
+def channel_of(options: RieOptions) -> Channel:
     delta = options.delta or 0.0
     if options.channel == "missing":
-        return channels.Missing(delta, options.keep)
-    return {"gaussian": channels.Gaussian, "sign": channels.Sign, "laplace": channels.Laplace}[
-        options.channel
-    ](delta)
+        return MissingChannel(delta, options.keep)
+    channels = {"gaussian": GaussianChannel, "sign": SignChannel, "laplace": LaplaceChannel}
+    return channels[options.channel](delta)
 
 
 def dimensions(options: RieOptions) -> tuple[int, int, int]:

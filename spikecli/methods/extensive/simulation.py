@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from spikecli.core.extensive import ep, factors, pgy
-from spikecli.core.extensive.bigamp import bigamp
+from spikecli.core.extensive import bigamp, ep, factors, pgy
 from spikecli.core.extensive.limit import Limit
 from spikecli.core.extensive.signals import Signal
+from spikecli.core.linalg.iteration import IterationResult
 from spikecli.core.rmt import shrinkage
 from spikecli.core.rmt.decomposition import Decomposition
 from spikecli.core.types import Floats, Schedule
@@ -67,11 +68,11 @@ def simulate(points: Sequence[Point[RieOptions]], context: Context) -> list[Valu
     for point, values in zip(points, theories, strict=True):
         if point.options.chosen_estimator == "oracle":
             assert oracle is not None
-            estimate, own = seen.matrix.rebuild(oracle), Values()
+            estimate, details = seen.matrix.rebuild(oracle), Values()
         else:
-            estimate, own = _estimate(point, seen, context)
-        values |= own
-        if own.get("status") != "diverged":
+            estimate, details = _estimate(point, seen, context)
+        values |= details
+        if details.get("status") != "diverged":
             values["mse"] = float(np.mean((estimate - truth.matrix) ** 2))
             if options.factors and truth.factors:
                 values |= _factors(point, estimate, truth.factors)
@@ -96,14 +97,15 @@ def _estimate(point: Point[RieOptions], seen: _Seen, context: Context) -> tuple[
     name, channel = options.chosen_estimator, model.channel_of(options)
     if name in ("ep", "bigamp"):
         schedule = Schedule(options.max_iter, options.tol, options.damping)
+        result: IterationResult[Any]
         if name == "ep":
-            outcome = ep.with_prior(signal, channel, seen.y, schedule, context.on_step)
+            result = ep.with_prior(signal, channel, seen.y, schedule, context.on_step)
         else:
-            n = model.dimensions(options)[1]
-            outcome = bigamp(
-                seen.y, n, channel.delta, schedule, point.rng("start"), context.on_step
+            n, rng = model.dimensions(options)[1], point.rng("start")
+            result = bigamp.run(
+                seen.y, n, channel.delta, schedule, rng, lambda count, _: context.on_step(count)
             )
-        return outcome.estimate, {"iterations": outcome.iterations, "status": outcome.status}
+        return result.estimate, {"iterations": result.iterations, "status": result.status}
 
     values: Values = {}
     if (order := model.pgy_order(name)) and order <= 3:

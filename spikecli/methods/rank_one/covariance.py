@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.priors.gaussian import Gaussian, Mixture, Spectrum, positive_part
+from spikecli.core.linalg.principal import positive_part
+from spikecli.core.priors.gaussian import DiagonalGaussian, LowRankGaussian, Mixture
 from spikecli.errors import InputError
 from spikecli.files.table import Table
 
@@ -15,7 +16,7 @@ _ROUNDING = 1e-6
 class Covariance(NamedTuple):
     """`prior` is there if the eigenvectors are known."""
 
-    spectrum: Spectrum
+    spectrum: DiagonalGaussian
     prior: Mixture | None = None
 
 
@@ -33,12 +34,14 @@ def read_covariance(matrix: Table) -> Covariance:
         )
     eigenvalues, eigenvectors = np.linalg.eigh(values)
     spectrum_of(tuple(eigenvalues), "covariance", _ROUNDING)
-    gaussian = Gaussian(np.zeros(len(values)), *positive_part(eigenvalues, eigenvectors))
-    return Covariance(Spectrum(gaussian.eigenvalues), Mixture.of(gaussian))
+    gaussian = LowRankGaussian(np.zeros(len(values)), *positive_part(eigenvalues, eigenvectors))
+    return Covariance(DiagonalGaussian(gaussian.eigenvalues), Mixture.of(gaussian))
 
 
 @lru_cache(maxsize=16)
-def spectrum_of(eigenvalues: tuple[float, ...], key: str, rounding: float = 1e-12) -> Spectrum:
+def spectrum_of(
+    eigenvalues: tuple[float, ...], key: str, rounding: float = 1e-12
+) -> DiagonalGaussian:
     values = np.array(eigenvalues)
     if values.min() < -rounding * values.max():
         raise InputError(
@@ -48,4 +51,4 @@ def spectrum_of(eigenvalues: tuple[float, ...], key: str, rounding: float = 1e-1
         )
     if not values.any():
         raise InputError("the covariance is zero", key)
-    return Spectrum(np.maximum(values, 0))
+    return DiagonalGaussian(np.maximum(values, 0))

@@ -5,15 +5,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from spikecli.core.bayes.cells import Cells, make_cells
+from spikecli.core.bayes.state_evolution import ModelBatch, make_batch
 from spikecli.core.priors.gaussian import Mixture
-from spikecli.core.priors.generative import Prior
+from spikecli.core.priors.generative import LayeredPrior
 from spikecli.core.priors.learned import fit_gaussian
 from spikecli.core.types import Floats
 from spikecli.files.result import Array, Values
 from spikecli.methods.base import Context, Cost, Export, Inputs, Method, Point
-from spikecli.methods.rank_one import knowledge, learning, models, observed, simulation, sizes
-from spikecli.methods.rank_one.knowledge import Knowledge
+from spikecli.methods.rank_one import learning, models, observed, prior_inputs, simulation, sizes
+from spikecli.methods.rank_one.prior_inputs import PriorInputs
 from spikecli.methods.rank_one.simulation import Instance
 from spikecli.spec.rank_one import EstimatorOptions
 
@@ -24,7 +24,7 @@ _SIGNAL_DELTAS = [0.01, 0.1, 1.0, 2.0, 10.0]
 
 
 class Estimator(Method[OptionsT]):
-    def theory(self, options: OptionsT, prior: Prior, cell: Cells) -> Values:
+    def theory(self, options: OptionsT, prior: LayeredPrior, single: ModelBatch) -> Values:
         """`theory_overlap2`, `theory_mse` and the like."""
         raise NotImplementedError
 
@@ -62,7 +62,7 @@ class Estimator(Method[OptionsT]):
         if options.data:
             observed.check_data(options, inputs[options.data])
         if options.learns or "prior" not in options.unused():
-            knowledge.check_prior_files(options, inputs)
+            prior_inputs.check_prior_files(options, inputs)
         if not options.data:
             simulation.check_simulation(options, inputs)
         sizes.image_shape(options, inputs)
@@ -104,15 +104,15 @@ class Estimator(Method[OptionsT]):
     def has_curve(self, options: OptionsT) -> bool:
         return not (options.data or options.spikes or options.learns)
 
-    def prepare(self, options: OptionsT, inputs: Inputs) -> Knowledge:
-        return knowledge.prepare(options, inputs, self.fit)
+    def prepare(self, options: OptionsT, inputs: Inputs) -> PriorInputs:
+        return prior_inputs.prepare(options, inputs, self.fit)
 
     def run(self, points: Sequence[Point[OptionsT]], context: Context) -> list[Values]:
         return [self._run_point(point, context) for point in points]
 
     def _run_point(self, point: Point[OptionsT], context: Context) -> Values:
         options: OptionsT = point.options
-        known: Knowledge = context.prepared
+        known: PriorInputs = context.prepared
         if options.data:
             values = self.analyse(
                 options, observed.observe(options, known.inputs[options.data]), context
@@ -123,22 +123,22 @@ class Estimator(Method[OptionsT]):
             return limits
 
         instance = simulation.draw(point, known)
-        truth, network = instance.truth[-1], instance.network
-        levels = network.sizes if network and "alpha" not in options.unused() else [len(truth)]
+        truth, network = instance.truth[-1], instance.model.network
+        levels = network.sizes if "alpha" not in options.unused() else [len(truth)]
         fixed, per_step = simulation.footprint(options, levels)
         steps = options.max_iter
         if per_step:
             share = (context.memory - fixed) / (per_step * self.products(options))
             steps = max(int(min(share, 1) * steps), 1)
-        estimate, own = self.simulate(point, instance, limits, steps, context)
+        estimate, details = self.simulate(point, instance, limits, steps, context)
         values = {"overlap2": None, "mse": None}
-        if own.get("status") != "diverged":
+        if details.get("status") != "diverged":
             values = {
                 "overlap2": simulation.overlap2(estimate, truth),
                 "mse": simulation.error(estimate, truth),
             }
-        values |= limits | own
-        if own.get("status") == "iteration_limit" and steps < options.max_iter:
+        values |= limits | details
+        if details.get("status") == "iteration_limit" and steps < options.max_iter:
             values["reason"] = (
                 f"Stopped after {steps} steps, when the lazy matrices filled the memory."
             )
@@ -146,12 +146,12 @@ class Estimator(Method[OptionsT]):
             values |= simulation.pictures(instance, estimate, known.image_shape)
         return values
 
-    def _limits(self, options: OptionsT, known: Knowledge) -> Values:
+    def _limits(self, options: OptionsT, known: PriorInputs) -> Values:
         prior = None if options.spikes else known.prior(options)
         if prior is None:
             return {"theory_overlap2": None, "theory_mse": None}
-        cell = make_cells(
+        single = make_batch(
             [prior], models.u_of(options), np.array([options.beta]), np.array([options.delta])
         )
-        marks: Values = {"delta_c": cell.delta_c[0], "delta_pca": cell.delta_pca[0]}
-        return self.theory(options, prior, cell) | marks
+        marks: Values = {"delta_c": single.delta_c[0], "delta_pca": single.delta_pca[0]}
+        return self.theory(options, prior, single) | marks

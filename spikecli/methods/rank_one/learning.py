@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from spikecli.core.priors.gaussian import Gaussian, Mixture
+from spikecli.core.priors.gaussian import LowRankGaussian, Mixture
 from spikecli.core.priors.learned import standardized
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
@@ -76,6 +76,6 @@ def from_table(matrix: Table) -> Mixture:
     table, weights = matrix.dense, matrix.dense[:, 0]
     parts = np.split(table, np.flatnonzero(weights)[1:])
     components = (
-        Gaussian(t[0, 2:].copy(), t[1:, 2:].copy(), t[1:, 1].copy(), t[0, 1]) for t in parts
+        LowRankGaussian(t[0, 2:].copy(), t[1:, 2:].copy(), t[1:, 1].copy(), t[0, 1]) for t in parts
     )
     return Mixture(weights[weights > 0], tuple(components))

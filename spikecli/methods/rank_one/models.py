@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from spikecli.core.bayes.cells import Cells, make_cells
+from spikecli.core.bayes.state_evolution import ModelBatch, make_batch
 from spikecli.core.priors.activation import Activation
 from spikecli.core.priors.activations import ACTIVATIONS
 from spikecli.core.priors.function import Function
-from spikecli.core.priors.gaussian import Spectrum
-from spikecli.core.priors.generative import Layer, Prior
+from spikecli.core.priors.gaussian import DiagonalGaussian
+from spikecli.core.priors.generative import Layer, LayeredPrior
 from spikecli.core.priors.piecewise import Piecewise
+from spikecli.core.priors.prior import LatentPrior
 from spikecli.core.priors.separable import SEPARABLE, Separable
 from spikecli.errors import InputError, unknown
 from spikecli.methods.base import Inputs
@@ -25,7 +26,7 @@ _MOST_LAYERS = 20
 _DELTA_RANGE = (1e-12, 1e15)
 
 
-def prior_of(options: ModelOptions, inputs: Inputs) -> Prior:
+def prior_of(options: ModelOptions, inputs: Inputs) -> LayeredPrior:
     """The prior of v. Equal settings give the same object, so its moments are worked out once."""
     if options.prior == "covariance":
         return _prior(_spectrum(options, inputs), (), None, 0)
@@ -47,26 +48,32 @@ def separable(options: ModelOptions, key: str) -> Separable:
 
 
 def check_model(options: ModelOptions, inputs: Inputs) -> None:
-    for key, own, known in (
+    for key, defined, known in (
         ("activations", options.activations, ACTIVATIONS),
         ("mixtures", options.mixtures, (*SEPARABLE, *ACTIVATIONS, "covariance")),
     ):
-        if own and (taken := own.keys() & known):
+        if defined and (taken := defined.keys() & known):
             raise InputError(f"'{min(taken)}' is built in; give yours another name", key)
-    own_units = getattr(options, "data", None) or getattr(options, "spikes", None)
-    if options.delta and not own_units and not _DELTA_RANGE[0] <= options.delta <= _DELTA_RANGE[1]:
+    users_units = getattr(options, "data", None) or getattr(options, "spikes", None)
+    if (
+        options.delta
+        and not users_units
+        and not _DELTA_RANGE[0] <= options.delta <= _DELTA_RANGE[1]
+    ):
         raise InputError("delta must lie between {:g} and {:g}".format(*_DELTA_RANGE), "delta")
     prior_of(options, inputs)
     u_of(options)
 
 
-def cells_of(cells: Sequence[ModelOptions], inputs: Inputs, tabulated: bool = False) -> Cells:
+def batch_of(
+    settings: Sequence[ModelOptions], inputs: Inputs, tabulated: bool = False
+) -> ModelBatch:
     """State evolution for settings that differ only in alpha, hidden, beta and delta."""
-    return make_cells(
-        [prior_of(options, inputs) for options in cells],
-        u_of(cells[0]),
-        np.array([options.beta for options in cells]),
-        np.array([options.delta or 1.0 for options in cells]),
+    return make_batch(
+        [prior_of(options, inputs) for options in settings],
+        u_of(settings[0]),
+        np.array([options.beta for options in settings]),
+        np.array([options.delta or 1.0 for options in settings]),
         tabulated,
     )
 
@@ -75,9 +82,9 @@ def transitions(corners: Sequence[ModelOptions], inputs: Inputs) -> tuple[float,
     """The lowest and the highest Δ at which something happens in these models."""
     marks = []
     for options in corners:
-        cells, chi = cells_of([options], inputs), prior_of(options, inputs).chi
-        critical = cells.critical_noise(chi)[0]
-        marks += [cells.delta_pca[0], critical if np.isfinite(cells.delta_c[0]) else 2 * critical]
+        batch, chi = batch_of([options], inputs), prior_of(options, inputs).chi
+        critical = batch.critical_noise(chi)[0]
+        marks += [batch.delta_pca[0], critical if np.isfinite(batch.delta_c[0]) else 2 * critical]
     return min(marks), max(marks)
 
 
@@ -94,23 +101,19 @@ def round_to_two(value: float) -> float:
 
 
 def sweep_seconds(options: ModelOptions, inputs: Inputs) -> float:
-    """Roughly the cost of one sweep of state evolution for one cell."""
+    """Roughly the cost of one sweep of state evolution for one model."""
     prior = prior_of(options, inputs)
     seconds = sum(layer.activation.seconds for layer in prior.layers)
-    for own in filter(None, (prior.latent, u_of(options))):
-        if isinstance(own, Spectrum):
-            seconds += 2e-8 * len(own.eigenvalues)
-        else:
-            seconds += 2e-5 * (len(own.components) ** 2 - 1)
+    seconds += sum(one.seconds for one in (prior.latent, u_of(options)) if one)
     return (seconds + 5e-7) * (len(prior.layers) + 2)
 
 
 @lru_cache(maxsize=4096)
 def _prior(
-    latent: Separable | Spectrum, layers: tuple[Layer, ...], hidden: str | None, alpha: float
-) -> Prior:
+    latent: LatentPrior, layers: tuple[Layer, ...], hidden: str | None, alpha: float
+) -> LayeredPrior:
     if not layers:
-        return Prior(latent)
+        return LayeredPrior(latent)
     widths = numbers(hidden) if hidden and len(layers) > 1 else (1.0,) * (len(layers) - 1)
     if len(widths) != len(layers) - 1:
         raise InputError(
@@ -120,7 +123,7 @@ def _prior(
         )
     if min(widths, default=1) <= 0:
         raise InputError("hidden widths must be positive", "hidden")
-    prior = Prior(latent, layers, (*widths, alpha))
+    prior = LayeredPrior(latent, layers, (*widths, alpha))
     if not all(level.rho - level.known > 1e-12 * level.rho > 0 for level in prior.levels):
         raise InputError("a layer of this prior has a constant output", "prior")
     return prior
@@ -137,9 +140,9 @@ def _separable(name: str, sparsity: float, components: Any) -> Separable:
 
 @lru_cache(maxsize=256)
 def _layers(
-    text: str, own: tuple[tuple[str, Any], ...], mixtures: tuple[str, ...]
+    text: str, defined: tuple[tuple[str, Any], ...], mixtures: tuple[str, ...]
 ) -> tuple[Layer, ...]:
-    definitions, layers = dict(own), []
+    definitions, layers = dict(defined), []
     for part in text.split("/"):
         name, _, noise = part.partition("+")
         if name not in ACTIVATIONS and name not in definitions:
@@ -167,7 +170,7 @@ def _activation(name: str, definition: Any) -> Activation:
         raise InputError(f"the activation '{name}' cannot be used: {error}", "prior") from error
 
 
-def _spectrum(options: ModelOptions, inputs: Inputs) -> Spectrum:
+def _spectrum(options: ModelOptions, inputs: Inputs) -> DiagonalGaussian:
     if options.covariance and options.eigenvalues:
         raise InputError("give covariance or eigenvalues, not both", "eigenvalues")
     if options.covariance:

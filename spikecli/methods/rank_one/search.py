@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.ensembles.planted import Network
+from spikecli.core.ensembles.network import Network, without_layers
+from spikecli.core.priors.moment import SecondMoment
 from spikecli.core.spectral import lamp
 from spikecli.core.spectral.detection import Detector
-from spikecli.core.spectral.factor import SecondMoment, second_moment
-from spikecli.core.spectral.pencil import Pair
+from spikecli.core.spectral.pencil import Eigenpair
 from spikecli.core.spectral.survey import level, residual_variance
 from spikecli.core.types import Floats
-from spikecli.methods.rank_one.knowledge import Knowledge
 from spikecli.methods.rank_one.observed import Observed
+from spikecli.methods.rank_one.prior_inputs import PriorInputs
 from spikecli.spec.rank_one import EstimatorOptions
 
 
@@ -21,25 +21,25 @@ class Search(NamedTuple):
 
     network: Network
     moment: SecondMoment
-    pairs: list[Pair]
+    pairs: list[Eigenpair]
     p_value: float
     steps: int
     prior_mean: Floats | None
 
 
-def search(options: EstimatorOptions, knowledge: Knowledge, seen: Observed, rank: int) -> Search:
-    sample, prior = seen.sample, knowledge.prior(options)
-    if (network := knowledge.network(options)) is None:
+def search(options: EstimatorOptions, known: PriorInputs, seen: Observed, rank: int) -> Search:
+    sample, prior = seen.sample, known.prior(options)
+    if (network := known.network(options)) is None:
         assert prior is not None
-        network = Network(prior.latent, sample.columns, prior)
-    moment = second_moment(network)
+        network = without_layers(prior.latent, sample.columns)
+    moment = network.second_moment()
     rank = min(rank, moment.factor.shape[1])
     pencil = lamp.make_pencil(
         seen.z, sample.geometry, moment, np.random.default_rng(options.seed), rank
     )
-    detector = None if moment.law.is_flat else Detector.of(moment, network.base)
+    detector = None if moment.law.is_flat else Detector.of(moment)
     outliers = seen.survey
-    pairs: list[Pair] = []
+    pairs: list[Eigenpair] = []
     p_values = []
     for index in range(0 if seen.misfit else rank):
         if detector is None:  # the prior favours no direction, and the test is that of PCA

@@ -4,13 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spikecli.core.ensembles.planted import Network, Observation, Sampler, plant, random_network
+from spikecli.core.ensembles.model import Model
+from spikecli.core.ensembles.network import random_network
+from spikecli.core.ensembles.sampler import Sampler
+from spikecli.core.linalg.operator import Operator
+from spikecli.core.priors.generative import LayeredPrior
+from spikecli.core.priors.separable import GAUSSIAN
+from spikecli.core.rmt.geometry import Geometry
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
 from spikecli.methods.base import Inputs, Point
 from spikecli.methods.rank_one import models, sizes
-from spikecli.methods.rank_one.knowledge import Knowledge
+from spikecli.methods.rank_one.prior_inputs import PriorInputs
 from spikecli.spec.rank_one import EstimatorOptions
 
 _DENSE_UP_TO = 1000
@@ -19,10 +25,13 @@ _SINGLE_PRECISION_DELTA = 1e-7
 
 
 class Instance(NamedTuple):
-    """`truth` holds every level, the spike last. It is for scoring, and for the informed start."""
+    """A planted `matrix`, and the `model` that an estimator is to assume of it.
 
-    seen: Observation
-    network: Network | None
+    `truth` holds every level, the spike last. It is for scoring, and for the informed start.
+    """
+
+    matrix: Operator
+    model: Model
     truth: list[Floats]
 
 
@@ -58,26 +67,25 @@ def footprint(options: EstimatorOptions, levels: list[int]) -> Footprint:
     return Footprint(vectors, size * per_step)
 
 
-def draw(point: Point[Any], knowledge: Knowledge) -> Instance:
+def draw(point: Point[Any], known: PriorInputs) -> Instance:
     """The network, the spike and the noise have a stream each, which all methods share."""
     options = point.options
-    network, prior = knowledge.network(options), knowledge.prior(options)
+    network, prior = known.network(options), known.prior(options)
     p = network.size if network else options.p
-    if knowledge.spikes is not None:
-        p = knowledge.spikes.shape[1]
+    if known.spikes is not None:
+        p = known.spikes.shape[1]
     sampler = sampler_of(options, p)
-    if network is None and prior is not None:
+    if network is None:
+        # PCA on the user's spikes has no prior, which is to assume a standard Gaussian one.
+        prior = prior or LayeredPrior(GAUSSIAN)
         network = random_network(prior, p, sampler, point.rng("weights"))
-    if knowledge.spikes is not None:
-        truth = [knowledge.spikes[point.trial]]
+    if known.spikes is not None:
+        truth = [known.spikes[point.trial]]
     else:
-        assert network is not None
         truth = network.sample(point.rng("spike"))
-    assert options.delta is not None
-    u_prior, n = models.u_of(options), samples(options, p)
-    return Instance(
-        plant(truth[-1], options.delta, u_prior, n, sampler, point.rng("noise")), network, truth
-    )
+    geometry = Geometry.of((samples(options, p), p), symmetric=options.model == "wigner")
+    model = Model(geometry, network, options.delta, models.u_of(options) or GAUSSIAN)
+    return Instance(model.plant(truth[-1], sampler, point.rng("noise")), model, truth)
 
 
 def overlap2(estimate: Floats, truth: Floats) -> float:
@@ -96,11 +104,8 @@ def pictures(instance: Instance, estimate: Floats, shape: tuple[int, int] | None
         "estimate": Array(("column",), estimate),
         "spike": Array(("column",), instance.truth[-1]),
     }
-    if (
-        instance.network
-        and np.ndim(mean := instance.network.base.mean)
-        and not instance.network.weights
-    ):
+    network = instance.model.network
+    if np.ndim(mean := network.base.mean) and not network.weights:
         values["prior_mean"] = Array(("column",), np.asarray(mean))
         values["prior_mean_overlap2"] = overlap2(np.asarray(mean), instance.truth[-1])
     return values | ({"image_rows": shape[0]} if shape else {})

@@ -2,7 +2,7 @@
 
 import math
 
-from spikecli.core.ensembles.planted import layer_sizes
+from spikecli.core.ensembles.network import layer_sizes
 from spikecli.errors import InputError
 from spikecli.methods.base import Inputs
 from spikecli.methods.rank_one import models

@@ -4,9 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from spikecli.core.ensembles.planted import Observation
-from spikecli.core.linalg.operator import Operator
-from spikecli.core.spectral.pencil import Pair
+from spikecli.core.spectral.pencil import Eigenpair
 from spikecli.core.types import Floats
 from spikecli.files.result import Array, Values
 from spikecli.methods.rank_one.simulation import Instance, error, overlap2
@@ -26,19 +24,10 @@ def theory_errors(rho: float, overlap: float | None) -> Values:
     }
 
 
-def over_noise(seen: Observation) -> Operator:
-    return seen.matrix.scaled(seen.delta**-0.5)
-
-
-def unit_strength(seen: Observation) -> float:
-    """θ of a spike with ρ = 1."""
-    return float(seen.geometry.strength(seen.u_prior.rho if seen.u_prior else 1, seen.delta))
-
-
 def scaled_estimate(
     options: EstimatorOptions,
     instance: Instance,
-    pair: Pair,
+    pair: Eigenpair,
     rho: float,
     overlap_at: Callable[[float], float],
 ) -> tuple[Floats, Values]:
@@ -47,7 +36,7 @@ def scaled_estimate(
     A strong spike shows its own norm, through θ. A weak one is given the prior's `rho`, if the
     spikes are known to have it.
     """
-    unit, per_rho = np.sqrt(len(pair.x)) * pair.x, unit_strength(instance.seen)
+    unit, per_rho = np.sqrt(len(pair.x)) * pair.x, instance.model.strength(1.0)
     theta, overlap = pair.theta, overlap_at(pair.theta)
     typical = options.standardize if options.spikes else not options.learns
     if typical and theta * overlap * len(unit) ** 0.5 < _CLEAR_STRENGTH:

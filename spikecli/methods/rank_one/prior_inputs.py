@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from spikecli.core.ensembles.planted import Network, with_weights
+from spikecli.core.ensembles.network import Network, with_weights
 from spikecli.core.linalg.operator import dense
 from spikecli.core.priors.gaussian import Mixture
-from spikecli.core.priors.generative import Prior
+from spikecli.core.priors.generative import LayeredPrior
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.methods.base import Inputs
@@ -19,15 +19,18 @@ from spikecli.spec.rank_one import EstimatorOptions
 
 
 @dataclass(frozen=True)
-class Knowledge:
-    """What is prepared once per run. `inputs` no longer holds the examples or unused spikes."""
+class PriorInputs:
+    """The input files, and the prior and the spikes that were made from them once for the run.
+
+    `inputs` no longer holds the examples or unused spikes.
+    """
 
     inputs: Inputs
     learned: Mixture | None = None
     spikes: Floats | None = None
     image_shape: tuple[int, int] | None = None
 
-    def prior(self, options: EstimatorOptions) -> Prior | None:
+    def prior(self, options: EstimatorOptions) -> LayeredPrior | None:
         """The prior that the settings name, with the widths of its weight files if it has some."""
         if "prior" in options.unused():
             return None
@@ -56,7 +59,7 @@ class Knowledge:
 
 def prepare(
     options: EstimatorOptions, inputs: Inputs, fit: Callable[[Floats], Mixture]
-) -> Knowledge:
+) -> PriorInputs:
     learned = spikes = None
     if options.learns:
         learned = learning.learned_prior(options, inputs, fit)
@@ -66,7 +69,7 @@ def prepare(
     rest = {
         k: v for k, v in inputs.items() if k not in bulky or k in (options.data, options.covariance)
     }
-    return Knowledge(rest, learned, spikes, sizes.image_shape(options, inputs))
+    return PriorInputs(rest, learned, spikes, sizes.image_shape(options, inputs))
 
 
 def check_prior_files(options: EstimatorOptions, inputs: Inputs) -> None:
@@ -85,7 +88,7 @@ def check_prior_files(options: EstimatorOptions, inputs: Inputs) -> None:
                 "--weights, or a separable --prior. With none of these, use pca",
                 "prior",
             )
-        if options.prior == "covariance" and not Knowledge(inputs).network(options):
+        if options.prior == "covariance" and not PriorInputs(inputs).network(options):
             raise InputError(
                 "your own signals need the covariance matrix, not its spectrum", "prior"
             )

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.priors.gaussian import Spectrum
-from spikecli.core.priors.generative import Prior
 from spikecli.core.types import Floats
 
 
@@ -29,8 +27,8 @@ class Transform(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Law:
-    """Equally likely `atoms`, passed through random layers.
+class CovarianceLaw:
+    """The spectrum of a covariance: equally likely eigenvalues `atoms`, then random layers.
 
     `rho` also counts the mean, which adds one eigenvalue of order p and leaves the rest alone.
     Unless `exact`, the layers' gains vary from unit to unit and this is only their average.
@@ -40,22 +38,6 @@ class Law:
     stages: tuple[Stage, ...]
     rho: float
     exact: bool = True
-
-    @staticmethod
-    def of(prior: Prior) -> "Law":
-        variances = [level.rho - level.known for level in prior.levels]
-        latent = prior.latent
-        atoms = latent.eigenvalues if isinstance(latent, Spectrum) else np.array(variances[:1])
-        stages: list[Stage] = []
-        exact = True
-        for index, (layer, ratio) in enumerate(zip(prior.layers, prior.ratios, strict=True)):
-            gain, variance = prior.levels[index + 1].gain, variances[index + 1]
-            exact &= layer.activation.is_linear or not prior.levels[index].known
-            floor = variance - gain * variances[index]
-            stages.append(Stage(ratio, gain, floor if floor > 1e-9 * variance else 0.0))
-            if ratio == 0 or gain * variances[index] < 1e-12 * variance:
-                atoms, stages = np.array([variance]), []
-        return Law(atoms, tuple(stages), prior.rho, exact)
 
     @property
     def moments(self) -> tuple[float, float]:
@@ -86,7 +68,7 @@ class Law:
         return np.full(len(self.atoms), 1 / len(self.atoms))
 
     def transform(self, w: Floats) -> Transform:
-        """A rational curve in the atoms' own w, which each stage carries to the next."""
+        """A rational curve in the w of the atoms, which each stage carries to the next."""
         shares = self.atoms / (w[:, None] + self.atoms)
         m, k2 = shares @ self._weights, shares**2 @ self._weights
         physical, positive = np.ones(len(w), bool), w.real > 0

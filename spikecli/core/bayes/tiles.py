@@ -1,4 +1,4 @@
-"""An averaged channel, tabulated. It depends on (A, q) alone, so one table serves every cell."""
+"""An averaged denoiser, interpolated. It depends on (A, q) alone, so it serves every model."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ from numpy.polynomial import chebyshev
 from spikecli.core.priors.denoiser import Averages
 from spikecli.core.types import Floats
 
-Channel = Callable[[Floats, Floats], Averages]
+AveragedDenoiser = Callable[[Floats, Floats], Averages]
 """From log A, and the logit x of the input's overlap, to the averages."""
 
 _NODES = 13
@@ -18,15 +18,15 @@ _TOLERANCE = 2e-6
 _SPLITS = 3
 
 
-class Table:
-    """Chebyshev tiles, built where they are first needed, so nothing is ever extrapolated.
+class ChebyshevTiles:
+    """A piecewise Chebyshev interpolant, built where it is first needed, so it never extrapolates.
 
-    A tile whose last coefficients are not small is split, and in the end the channel itself is
+    A tile whose last coefficients are not small is split, and in the end the denoiser itself is
     called. Tiles have fixed places: a value does not depend on what else was asked for.
     """
 
-    def __init__(self, channel: Channel, depends_on_x: bool = True) -> None:
-        self._channel = channel
+    def __init__(self, denoiser: AveragedDenoiser, depends_on_x: bool = True) -> None:
+        self._denoiser = denoiser
         self._counts = (_NODES, _NODES if depends_on_x else 1)
         self._tiles: dict[tuple[int, int, int], Floats | None] = {}
 
@@ -35,7 +35,7 @@ class Table:
 
     def _evaluate(self, at: Floats, depth: int) -> Floats:
         if depth > _SPLITS:
-            return np.array(self._channel(at[0], at[1]))
+            return np.array(self._denoiser(at[0], at[1]))
         place, within = np.divmod((at - _ORIGIN) * (2**depth / _SIDE), 1)
         codes = (place[0] * 4096 + place[1]).astype(int)
         order = np.argsort(codes, kind="stable")
@@ -60,7 +60,7 @@ class Table:
             side = _SIDE / 2**depth
             lines = [_ORIGIN + side * (k + (t + 1) / 2) for k, t in zip((i, j), nodes, strict=True)]
             log_a, x = np.meshgrid(*lines, indexing="ij")
-            values = np.reshape(self._channel(log_a.ravel(), x.ravel()), (3, *self._counts))
+            values = np.reshape(self._denoiser(log_a.ravel(), x.ravel()), (3, *self._counts))
             left, right = (np.linalg.inv(chebyshev.chebvander(t, len(t) - 1)) for t in nodes)
             tile = left @ values @ right.T
             last = np.abs(tile[:, -1]).sum(axis=1) + np.abs(tile[:, :, _NODES - 1 :]).sum(

@@ -1,4 +1,4 @@
-"""State evolution for many settings at once.
+"""State evolution, AMP's limit as p → ∞, for many models at once (Aubin et al. 2019).
 
 The state is x_l = log(q_l/(ρ_l − q_l)) for each level, the latent first and the spike last.
 A sweep preserves order, and equals one undamped step of AMP.
@@ -11,12 +11,10 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import expit
 
-from spikecli.core.bayes.table import Channel, Table
+from spikecli.core.bayes.tiles import AveragedDenoiser, ChebyshevTiles
 from spikecli.core.priors.denoiser import Averages
-from spikecli.core.priors.gaussian import Spectrum
-from spikecli.core.priors.generative import Layer, Prior
-from spikecli.core.priors.piecewise import Linear
-from spikecli.core.priors.separable import Separable
+from spikecli.core.priors.generative import Layer, LayeredPrior
+from spikecli.core.priors.prior import LatentPrior
 from spikecli.core.rmt.geometry import Geometry, Wigner, Wishart
 from spikecli.core.types import Floats
 
@@ -26,15 +24,15 @@ _LOG_SNR_RANGE = (-45.0, 60.0)
 
 
 @dataclass(frozen=True)
-class Cells:
+class ModelBatch:
     """Models that share their denoisers, and differ in widths, β and Δ. Arrays have a row each.
 
     With `log_snr`, the spike is seen through a plain Gaussian channel of that strength.
     """
 
-    channels: tuple[Channel, ...]
+    denoisers: tuple[AveragedDenoiser, ...]
     rhos: Floats
-    u_channel: Channel | None
+    u_denoiser: AveragedDenoiser | None
     rho_u: float
     widths: Floats
     beta: Floats
@@ -47,7 +45,7 @@ class Cells:
 
     @property
     def geometry(self) -> Geometry:
-        return Wigner() if self.u_channel is None else Wishart(self.beta)
+        return Wigner() if self.u_denoiser is None else Wishart(self.beta)
 
     @property
     def relative_delta(self) -> Floats:
@@ -62,11 +60,14 @@ class Cells:
     def delta_pca(self) -> Floats:
         return self.critical_noise(self.rhos[-1] ** 2)
 
-    def take(self, rows: Floats, **changes: Floats) -> "Cells":
+    def take(self, rows: Floats, **changes: Floats) -> "ModelBatch":
+        """The models at `rows`, with `changes` in place of those arrays."""
         names = ("widths", "beta", "delta", "delta_c", "log_snr")
-        own = {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
-        own |= changes
-        return replace(self, **own)
+        taken = {
+            name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None
+        }
+        taken |= changes
+        return replace(self, **taken)
 
     def overlap(self, x: Floats) -> Floats:
         return np.where(x > FLOOR, self.rhos * expit(x), 0)
@@ -77,9 +78,9 @@ class Cells:
         return np.where(exact, 0, self.rhos * np.where(x > FLOOR, expit(-x), 1))
 
     def u_averages(self, q_v: Floats) -> Averages:
-        assert self.u_channel is not None
+        assert self.u_denoiser is not None
         log_a = _log(q_v / self.delta)
-        return self.u_channel(log_a, np.zeros_like(log_a))
+        return self.u_denoiser(log_a, np.zeros_like(log_a))
 
     def q_u(self, q_v: Floats) -> Floats:
         logit = self.u_averages(q_v).logit
@@ -89,11 +90,12 @@ class Cells:
         """log A of the message that the matrix sends to v."""
         if self.log_snr is not None:
             return self.log_snr
-        if self.u_channel is None:
+        if self.u_denoiser is None:
             return _log(q_v / self.delta)
         return _log(self.beta * self.rho_u * expit(self.u_averages(q_v).logit) / self.delta)
 
     def sweep(self, x: Floats) -> Floats:
+        """The state after one step."""
         logits = [averages.logit for _, averages in self._descend(x)]
         return np.clip(np.column_stack(logits), FLOOR, CEILING)
 
@@ -107,8 +109,8 @@ class Cells:
         return total
 
     def matrix_information(self, q_v: Floats, error: Floats) -> Floats:
-        """The rest of i_RS."""
-        if self.u_channel is None:
+        """The matrix's part of the replica-symmetric potential i_RS."""
+        if self.u_denoiser is None:
             return error**2 / (4 * self.delta)
         u = self.u_averages(q_v)
         return self.beta * (self.rho_u * expit(-u.logit) * error / (2 * self.delta) + u.information)
@@ -123,34 +125,40 @@ class Cells:
         """The strength of the message at each level and what it yields there, the latent first."""
         log_a = self.log_signal(self.rhos[-1] * expit(x[:, -1]))
         levels = []
-        for level in range(len(self.channels) - 1, 0, -1):
-            levels.append((log_a, averages := self.channels[level](log_a, x[:, level - 1])))
+        for level in range(len(self.denoisers) - 1, 0, -1):
+            levels.append((log_a, averages := self.denoisers[level](log_a, x[:, level - 1])))
             ratio = self.widths[:, level] / self.widths[:, level - 1]
             log_a = np.clip(np.log(ratio + 1e-300) + averages.log_gain, *_LOG_SNR_RANGE)
-        levels.append((log_a, self.channels[0](log_a, np.zeros_like(log_a))))
+        levels.append((log_a, self.denoisers[0](log_a, np.zeros_like(log_a))))
         return levels[::-1]
 
 
-def make_cells(
-    priors: Sequence[Prior],
-    u: Separable | None,
+def make_batch(
+    priors: Sequence[LayeredPrior],
+    u: LatentPrior | None,
     beta: Floats,
     delta: Floats,
     tabulated: bool = False,
-) -> Cells:
-    """`priors` differ in their widths at most. Without `u` the model is Wigner's."""
+) -> ModelBatch:
+    """A batch with a model for each of `priors`, which differ in their widths at most.
+
+    `tabulated` interpolates the denoisers, which pays for large batches.
+    Without `u` the model is Wigner's.
+    """
     first = priors[0]
     rhos = [level.rho for level in first.levels]
-    channels = [_prior_channel(first.latent, tabulated)]
-    channels += [_layer_channel(*pair, tabulated) for pair in zip(first.layers, rhos, strict=False)]
+    denoisers = [_prior_denoiser(first.latent, tabulated)]
+    denoisers += [
+        _layer_denoiser(*pair, tabulated) for pair in zip(first.layers, rhos, strict=False)
+    ]
     chi = np.array([prior.chi for prior in priors])
     delta_c = chi if u is None else u.rho * Wishart(beta).critical_noise(chi)
-    if not first.is_centred or (u is not None and not Prior(u).is_centred):
+    if not first.is_centred or (u is not None and not LayeredPrior(u).is_centred):
         delta_c = np.full(len(chi), np.nan)
-    return Cells(
-        tuple(channels),
+    return ModelBatch(
+        tuple(denoisers),
         np.array(rhos),
-        _prior_channel(u, tabulated) if u else None,
+        _prior_denoiser(u, tabulated) if u else None,
         u.rho if u else 1.0,
         np.array([(1.0, *prior.widths) for prior in priors]),
         beta,
@@ -164,18 +172,19 @@ def _log(a: Floats) -> Floats:
 
 
 @lru_cache(maxsize=64)
-def _prior_channel(prior: Separable | Spectrum, tabulated: bool) -> Channel:
-    def channel(log_a: Floats, x: Floats) -> Averages:
+def _prior_denoiser(prior: LatentPrior, tabulated: bool) -> AveragedDenoiser:
+    def denoiser(log_a: Floats, x: Floats) -> Averages:
         return prior.average(np.exp(log_a))
 
-    closed_form = isinstance(prior, Separable) and len(prior.components) == 1
-    return Table(channel, depends_on_x=False) if tabulated and not closed_form else channel
+    return ChebyshevTiles(denoiser, depends_on_x=False) if tabulated and prior.seconds else denoiser
 
 
 @lru_cache(maxsize=64)
-def _layer_channel(layer: Layer, rho: float, tabulated: bool) -> Channel:
-    def channel(log_a: Floats, x: Floats) -> Averages:
+def _layer_denoiser(layer: Layer, rho: float, tabulated: bool) -> AveragedDenoiser:
+    def denoiser(log_a: Floats, x: Floats) -> Averages:
         q, v = rho * expit(x), rho * expit(-x) + layer.noise
         return layer.activation.average(np.exp(log_a), q, v, rough=tabulated)
 
-    return Table(channel) if tabulated and not isinstance(layer.activation, Linear) else channel
+    return (
+        ChebyshevTiles(denoiser) if tabulated and not layer.activation.has_closed_form else denoiser
+    )

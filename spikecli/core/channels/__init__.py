@@ -1,0 +1,1 @@
+"""Channels: how each entry of a signal is observed."""

@@ -1,0 +1,27 @@
+"""One bit of each entry."""
+
+import numpy as np
+
+from spikecli.core.channels.channel import Channel
+from spikecli.core.linalg.quadrature import gaussian_rule
+from spikecli.core.priors.truncated import upper_tail
+from spikecli.core.types import Floats
+
+
+class SignChannel(Channel):
+    """The sign of the entry after Gaussian noise."""
+
+    def sample(self, s: Floats, rng: np.random.Generator) -> Floats:
+        return np.copysign(1.0, self._noisy(s, rng))
+
+    def posterior(self, y: Floats, omega: Floats, b: float) -> tuple[Floats, Floats, Floats]:
+        width = (b + self.delta) ** 0.5
+        log_z, mean, variance = upper_tail(-y * omega / width)
+        return log_z, omega + y * mean * (b / width), b - (1 - variance) * (b / width) ** 2
+
+    def averages(self, b: float, spread: float) -> tuple[float, float]:
+        cuts = np.arange(-8, 9, 2) * (b + self.delta) ** 0.5
+        t, weights = gaussian_rule(np.array(0.0), spread**0.5 + 1e-100, 0.5, cuts)
+        log_z, _, variance = self.posterior(np.ones_like(t), spread**0.5 * t, b)
+        weights = 2 * weights * np.exp(log_z)
+        return weights @ log_z, weights @ variance

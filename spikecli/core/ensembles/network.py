@@ -1,0 +1,89 @@
+"""The prior of a spike of a given length, with the weights of its layers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spikecli.core.ensembles.propagation import output_moment
+from spikecli.core.ensembles.sampler import Sampler
+from spikecli.core.linalg.operator import Operator
+from spikecli.core.priors.generative import Layer, LayeredPrior, Uncompressed
+from spikecli.core.priors.moment import SecondMoment
+from spikecli.core.priors.prior import LatentPrior, Prior
+from spikecli.core.types import Floats
+
+
+@dataclass(frozen=True)
+class Network:
+    """The prior of a spike of length `size`: a vector from `base`, and any layers after it.
+
+    `weights` are already divided by √k. `prior` describes the whole, unless it was learned.
+    """
+
+    base: Prior
+    size: int
+    prior: LayeredPrior | None = None
+    weights: tuple[Operator, ...] = ()
+
+    @property
+    def layers(self) -> list[tuple[Layer, Operator]]:
+        return list(zip(self.prior.layers, self.weights, strict=False)) if self.prior else []
+
+    @property
+    def sizes(self) -> list[int]:
+        return [*(weights.shape[1] for weights in self.weights), self.size]
+
+    @property
+    def rhos(self) -> list[float]:
+        levels = self.prior.levels[1 : len(self.weights) + 1] if self.prior else ()
+        return [self.base.rho, *(level.rho for level in levels)]
+
+    @property
+    def means(self) -> list[Floats | float]:
+        """The mean of each level. Above the first it is one number, averaged over the weights."""
+        levels = self.prior.levels[1 : len(self.weights) + 1] if self.prior else ()
+        return [self.base.mean, *(level.mean for level in levels)]
+
+    def second_moment(self) -> SecondMoment:
+        """E vvᵀ of the spike, given the weights."""
+        if self.prior and self.weights:
+            return output_moment(self.prior, self.weights)
+        return self.base.second_moment(self.size)
+
+    def sample(self, rng: np.random.Generator) -> list[Floats]:
+        """Every level, from the latent vector to the spike."""
+        levels = [self.base.sample(self.sizes[0], rng)]
+        for layer, weights in self.layers:
+            levels.append(layer.apply(weights @ levels[-1], rng))
+        return levels
+
+
+def layer_sizes(prior: LayeredPrior, p: int) -> list[int]:
+    """The number of units at each level. At α = 0 there is only v."""
+    if not prior.layers or prior.widths[-1] == 0:
+        return [p]
+    return [round(p * width / prior.widths[-1]) for width in (1, *prior.widths)]
+
+
+def with_weights(prior: LayeredPrior, weights: Sequence[Operator]) -> Network:
+    """The network whose matrices, of unit variance, are `weights`."""
+    scaled = tuple(one.scaled(one.shape[1] ** -0.5) for one in weights)
+    return Network(prior.latent, weights[-1].shape[0], prior, scaled)
+
+
+def random_network(
+    prior: LayeredPrior, p: int, sampler: Sampler, rng: np.random.Generator
+) -> Network:
+    if len(sizes := layer_sizes(prior, p)) > 1:
+        shapes = zip(sizes[1:], sizes, strict=False)
+        return with_weights(prior, [sampler.gaussian(rows, k, rng) for rows, k in shapes])
+    if prior.layers:
+        omega = prior.levels[-2].known ** 0.5 * rng.standard_normal(p)
+        return Network(Uncompressed(prior, omega), p, prior)
+    return without_layers(prior.latent, p)
+
+
+def without_layers(prior: LatentPrior, p: int) -> Network:
+    """The network whose spike is a draw from `prior` itself, such as a separable one."""
+    return Network(prior.resized(p), p, LayeredPrior(prior))
