@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import h5py
@@ -15,6 +15,8 @@ _GROUP_ATTRIBUTES = {"spec", "axes", CONTENTS}
 _SCALE_ATTRIBUTES = {"CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST"}
 _DATASET_ATTRIBUTES = {"kind", "dtype", "_Netcdf4Dimid", "_Netcdf4Coordinates", *_SCALE_ATTRIBUTES}
 _KINDS = ("float", "int", "bool", "str")
+_Scale = tuple[int, str, Any]
+"""The position of a dataset's dimension, and the path and values of its scale."""
 
 
 def member(group: h5py.Group, name: str) -> Any:
@@ -81,11 +83,13 @@ def keeping_additions(file: h5py.File, say: Callable[[str], None]) -> Iterator[N
         elif added:
             say(f"The result no longer has {path}; your attributes on it moved to the file's root")
             file.attrs.update({f"{path}:{key}": value for key, value in added.items()})
-    for dataset, position, path, before in attachments:
-        if path in written and np.array_equal(file[path][()], before):
-            dataset.dims[position].attach_scale(file[path])
+    for dataset, scales in attachments:
+        # All or none: xarray opens no file in which a dataset has scales on only some dimensions.
+        if all(_is_unchanged(file.get(path), before) for _, path, before in scales):
+            for position, path, _ in scales:
+                dataset.dims[position].attach_scale(file[path])
         else:
-            say(f"Your {dataset.name} is kept, but no longer lies along {path}, which has changed")
+            say(f"Your {dataset.name} is kept, but detached from its dimensions, which changed")
 
 
 def make_room(group: h5py.Group, name: str, say: Callable[[str], None]) -> None:
@@ -98,22 +102,27 @@ def make_room(group: h5py.Group, name: str, say: Callable[[str], None]) -> None:
         say(f"The result now has a '{name}' of its own, so yours is kept as '{free}'")
 
 
-def _detach_scales(file: h5py.File, ours: Collection[str]) -> Iterator[tuple[Any, int, str, Any]]:
-    """Undo each attachment that would dangle, and yield those of users' datasets."""
+def _is_unchanged(scale: Any, before: Any) -> bool:
+    return isinstance(scale, h5py.Dataset) and np.array_equal(scale[()], before)
+
+
+def _detach_scales(file: h5py.File, ours: Collection[str]) -> Iterator[tuple[Any, list[_Scale]]]:
+    """Detach every dataset that lies along a scale of ours, and yield the users' among them."""
     paths: list[str] = []
     file.visit(lambda name: paths.append(f"/{name}"))
-    scales = {file[path]: path for path in ours}
+    our_paths = {file[path]: path for path in ours}
     for path in paths:
-        if isinstance(item := file[path], h5py.Dataset) and "DIMENSION_LIST" in item.attrs:
-            attached = [(n, scale) for n, dim in enumerate(item.dims) for scale in dim.values()]
-            for position, scale in attached:
-                if path in ours and scale not in scales:
-                    item.dims[position].detach_scale(scale)
-                elif path not in ours and scale in scales:
-                    yield item, position, scales[scale], scale[()]
-            if path not in ours and any(scale in scales for _, scale in attached):
-                # A copied dataset is unknown to its scales, which HDF5 then refuses to detach.
-                del item.attrs["DIMENSION_LIST"]
-                for position, scale in attached:
-                    if scale not in scales:
-                        item.dims[position].attach_scale(scale)
+        attached = list(_attached_scales(item := file[path]))
+        if any(scale in our_paths for _, scale in attached):
+            # HDF5 refuses to detach a copied dataset, which its scales do not know of.
+            del item.attrs["DIMENSION_LIST"]
+            if path not in ours:
+                yield item, [(n, our_paths.get(s, s.name), s[()]) for n, s in attached]
+
+
+def _attached_scales(item: Any) -> Iterator[tuple[int, h5py.Dataset]]:
+    """Each scale of a dataset with its dimension's position, less those that have been deleted."""
+    for position, references in enumerate(item.attrs.get("DIMENSION_LIST", ())):
+        for reference in references:
+            with suppress(KeyError, ValueError):
+                yield position, item.file[reference]

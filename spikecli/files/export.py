@@ -5,7 +5,9 @@ import io
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -72,7 +74,8 @@ def write_array(path: Path, suffix: str, array: Array, captions: Captions) -> No
     """Write `array` in the format `suffix`, with as much of `captions` as the format holds."""
     with path.open("wb") as stream:
         if suffix == ".npy":
-            np.save(stream, array.data)
+            # Given a real file, NumPy writes in C and loses the cause of an error.
+            np.save(SimpleNamespace(write=stream.write), array.data)
         elif suffix == ".mat":
             _write_mat(stream, array, captions)
         elif suffix == ".xlsx":
@@ -138,8 +141,13 @@ def _workbook(name: str, lines: Iterator[list[Any]]) -> bytes:
         cell.data_type = "s"
         return cell
 
-    for line in lines:
-        sheet.append([as_text(cell) if isinstance(cell, str) else cell for cell in line])
+    try:
+        for line in lines:
+            sheet.append([as_text(cell) if isinstance(cell, str) else cell for cell in line])
+    except OSError:
+        with suppress(OSError):  # the sheet's temporary file, too, would fail again later
+            sheet.close()
+        raise
     book.save(archive := io.BytesIO())
     return archive.getvalue()
 

@@ -55,19 +55,22 @@ def save_figure(
         figure = draw_figure(results)
         creator = mark(results[0].path if len(results) == 1 else None)
         for path in paths:
+            content = _render(figure, path.suffix[1:], creator)
             with replacing(path) as draft:
-                if path.suffix == ".png":
-                    _save_png(figure, draft, creator)
-                else:
-                    figure.savefig(draft, format=path.suffix[1:], metadata={"Creator": creator})
+                draft.write_bytes(content)
 
 
-def _save_png(figure: Figure, path: Path, creator: str) -> None:
-    info = PngImagePlugin.PngInfo()
-    info.add_text("Software", creator)
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 0})
-    Image.open(buffer).convert("RGB").save(path, "png", pnginfo=info)
+def _render(figure: Figure, ending: str, creator: str) -> bytes:
+    """In memory, since Matplotlib's PDF writer hides a full disk behind errors of its own."""
+    content = io.BytesIO()
+    if ending == "png":
+        info, raw = PngImagePlugin.PngInfo(), io.BytesIO()
+        info.add_text("Software", creator)
+        figure.savefig(raw, format="png", pil_kwargs={"compress_level": 0})
+        Image.open(raw).convert("RGB").save(content, "png", pnginfo=info)
+    else:
+        figure.savefig(content, format=ending, metadata={"Creator": creator})
+    return content.getvalue()
 
 
 def _flow(blocks: Sequence[Block]) -> list[list[Block]]:

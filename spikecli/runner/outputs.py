@@ -74,7 +74,7 @@ def choose_outputs(settings: Settings, grid: Grid, store: bool, draw: bool) -> O
 
 def sources(settings: Settings, inputs: Inputs) -> list[Path]:
     """Every file that the run reads."""
-    files = [path for table in inputs.values() for path in getattr(table, "sources", [table.path])]
+    files = [path for table in inputs.values() for path in table.sources]
     return [path for path in (*files, *(e.spec for e in settings.given.values())) if path]
 
 
@@ -137,13 +137,10 @@ def holding(outputs: Outputs, say: Callable[[str], None]) -> Iterator[None]:
     new_folders = [folder for folder in path.parents if not folder.exists()]
     lock = FileLock(path)
     try:
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            say(f"Waiting for another run that is writing {outputs.result}")
-            lock.acquire()
-    except OSError as error:
-        raise InputError(f"cannot write {outputs.result}: {error.strerror}") from error
+        lock.acquire(timeout=0)
+    except Timeout:
+        say(f"Waiting for another run that is writing {outputs.result}")
+        lock.acquire()
     try:
         for target in outputs.paths:
             remove_drafts(target)

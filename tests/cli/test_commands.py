@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +16,7 @@ from typer.testing import CliRunner
 import spikecli
 from spikecli.cli.commands import app
 from spikecli.cli.examples import EXAMPLES
-from tests.helpers import cli
+from tests.helpers import COMMAND, cli
 
 
 def test_a_command_prints_a_table_and_names_its_files():
@@ -160,3 +161,33 @@ def test_running_out_of_memory_prints_no_traceback():
     done = subprocess.run([sys.executable, "-c", code, "se"], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert done.stderr.startswith("Error: out of memory")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        *(f"rie --data=y.npy --delta=1 --out=r.h5 --estimate=e.{end}" for end in ("npy", "xlsx")),
+        "rie --data=y.npy --delta=1 --out=r.h5",
+        "plot r.h5 --formats=pdf",
+    ],
+)
+def test_a_full_disk_gets_one_line_and_leaves_no_file(words, rng):
+    def fill():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+
+    np.save("y.npy", rng.standard_normal((60, 40)))
+    spikecli.run("rie", data="y.npy", delta=1, out="r.h5")
+    before = Path("r.h5").read_bytes()
+    done = cli(*words.split(), preexec_fn=fill)
+    assert done.returncode == 1
+    assert "File too large" in done.stderr.splitlines()[-1] and "Traceback" not in done.stderr
+    assert (sorted(os.listdir()), Path("r.h5").read_bytes()) == (["r.h5", "y.npy"], before)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's /dev/full")
+def test_a_table_that_cannot_be_printed_exits_with_1():
+    spikecli.run("se", delta=1, out="r.h5")
+    with open("/dev/full", "w") as full:
+        words = [COMMAND, "show", "r.h5", "--json"]
+        done = subprocess.run(words, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)

@@ -93,11 +93,10 @@ def test_a_dataset_stays_on_a_scale_until_that_changes():
         backup = file["backup"][()]
     said = cli("se", "--alpha=1,2", "--delta=1,2,3", "--out=r.h5", "--no-plot").stderr
     assert "/by_delta is kept" in said and "by_alpha" not in said
-    with h5py.File("r.h5", "r+") as file:
-        assert np.array_equal(file.pop("backup")[()], backup)
     with xarray.open_dataset("r.h5", engine="h5netcdf", phony_dims="sort") as data:
         assert data["by_alpha"].sel(alpha=2) == 6
         assert data["by_delta"].values.tolist() == [5, 6]
+        assert np.array_equal(data["backup"], backup)
         assert data["mmse_v"].dims == ("alpha", "delta")
 
 
@@ -122,3 +121,17 @@ def test_a_replaced_file_keeps_its_permissions(mode, rng):
     spikecli.run("rie", delta=[1, 2], **settings)
     for status in map(os.stat, ("r.h5", "e.npy")):
         assert (stat.S_IMODE(status.st_mode), status.st_mtime > 0) == (mode, True)
+
+
+def test_a_second_name_and_a_deleted_scale_do_not_stop_later_runs():
+    spikecli.run("se", delta=[1, 2], out="r.h5")
+    with h5py.File("r.h5", "r+") as file:
+        file["second_name"], file["mine"], file["gone"] = file["mmse_v"], [3, 4], [5, 6]
+        file["mine"].dims[0].attach_scale(file["gone"])
+        del file["gone"]
+    for deltas in ([1, 2, 3], [1, 2, 3, 4]):
+        grown = spikecli.run("se", delta=deltas, out="r.h5")
+    assert spikecli.load("r.h5").rows() == grown.rows()
+    with h5py.File("r.h5") as file:
+        assert file["second_name"][()].tolist() == grown["mmse_v"][:2].tolist()
+        assert file["mine"][()].tolist() == [3, 4]

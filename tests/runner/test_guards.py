@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 import spikecli
 from spikecli import InputError
 from spikecli.cli.commands import app
+from spikecli.files.table import Table
 from tests.helpers import cli
 
 
@@ -85,3 +86,10 @@ def test_results_that_differ_in_their_ending_keep_separate_figures(first, second
     assert Path(f"f.{ending}").read_bytes() == figure
     spikecli.run("se", delta=[1, 2, 3], out=first, **settings)
     assert set(os.listdir()) == {first, second, f"f.{ending}", f"{second}.{ending}"}
+
+
+def test_every_file_that_a_table_came_from_is_an_input(before, monkeypatch, rng):
+    table = Table(rng.standard_normal((8, 6)), "y", "digest", (Path("Y.csv"), Path("mine.csv")))
+    monkeypatch.setattr("spikecli.runner.sweep.read_inputs", lambda settings: {"y": table})
+    with pytest.raises(InputError, match="never overwritten"):
+        spikecli.run("pca", data="y", estimate="mine.csv", force=True)
