@@ -6,16 +6,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from spikecli.api import load, run
     from spikecli.errors import InputError, RunError
+    from spikecli.files.read import read
     from spikecli.files.result import Result
+    from spikecli.files.table import Table
     from spikecli.version import __version__
 
-__all__ = ["InputError", "Result", "RunError", "__version__", "load", "run"]
+__all__ = ["InputError", "Result", "RunError", "Table", "__version__", "load", "read", "run"]
 _HOMES = {
     "InputError": "errors",
     "Result": "files.result",
     "RunError": "errors",
+    "Table": "files.table",
     "__version__": "version",
     "load": "api",
+    "read": "files.read",
     "run": "api",
 }
 

@@ -1,10 +1,12 @@
-"""The words with which a user settles how a table is laid out."""
+"""What a user says about how a file is to be read."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from spikecli.errors import InputError, unknown
 
+MEASURED_ROLES = ("data", "replicate")
+"""The settings to whose files `missing` and `drop` apply."""
 _WORDS = {
     "header": ("header", True),
     "no-header": ("header", False),
@@ -13,20 +15,29 @@ _WORDS = {
     "decimal-comma": ("decimal_comma", True),
     "decimal-point": ("decimal_comma", False),
     "transpose": ("transpose", True),
+    "pixels": ("pixels", True),
 }
 
 
 class Layout(NamedTuple):
-    """None leaves a question to the file itself. `role` is the setting that names the file."""
+    """The settings `layout`, `missing` and `drop`, for the file that the setting `role` names.
+
+    None leaves a question to the file itself.
+    """
 
     role: str = "data"
+    missing: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
     header: bool | None = None
     labels: bool | None = None
     decimal_comma: bool | None = None
     transpose: bool = False
+    pixels: bool = False
 
     @staticmethod
-    def of(role: str, words: Sequence[str]) -> "Layout":
+    def of(
+        role: str, words: Sequence[str], missing: Sequence[str] = (), drop: Sequence[str] = ()
+    ) -> "Layout":
         answers: dict[str, bool] = {}
         for word in words:
             if word not in _WORDS:
@@ -34,7 +45,23 @@ class Layout(NamedTuple):
             key, value = _WORDS[word]
             if answers.setdefault(key, value) != value:
                 raise InputError(f"layout says both '{word}' and its opposite", "layout")
-        return Layout(role, **answers)
+        return Layout(role, tuple(missing), tuple(drop), **answers)
+
+    @property
+    def missing_numbers(self) -> list[float]:
+        return sorted({float(marker) for marker in self.missing if _is_float(marker)})
+
+    @property
+    def missing_words(self) -> frozenset[str]:
+        return frozenset(marker for marker in self.missing if not _is_float(marker))
 
     def flag(self, word: str) -> str:
         return f"--layout {word}" if self.role == "data" else f"--layout {self.role}:{word}"
+
+
+def _is_float(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

@@ -165,3 +165,11 @@ def check_fits(shape: Sequence[int], entry_bytes: float = 8, what: str = "number
             f"its {' x '.join(map(str, shape))} {what} need {machine.gigabytes(size)} of memory, "
             f"and {machine.gigabytes(usable)} is free to use"
         )
+
+
+def is_lower_triangle(values: Floats) -> bool:
+    """Nothing lies above the diagonal, and most of what lies below it is there."""
+    size = len(values)
+    if not all(np.isnan(values[row, row + 1 :]).all() for row in range(size)):
+        return False
+    return bool(np.tril(~np.isnan(values), -1).sum() > size * (size - 1) / 4)

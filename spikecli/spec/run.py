@@ -1,10 +1,14 @@
-"""Settings of a run as a whole. None of them changes a value in the result."""
+"""Settings of a run as a whole: how its files are read, what it writes, and where it runs."""
 
 from typing import Annotated
 
+from pydantic import BeforeValidator, WithJsonSchema
+
+from spikecli.files.contents import as_text
 from spikecli.spec.schema import Count, Name, Record, one_of, setting
 
 Scale = Annotated[str, *one_of("scale", "linear", "log")]
+Text = Annotated[str, BeforeValidator(as_text), WithJsonSchema({"type": ["string", "number"]})]
 
 
 class Figure(Record):
@@ -24,8 +28,15 @@ class RunOptions(Record):
     layout: tuple[Name, ...] = setting(
         (),
         "Settles an ambiguous table: header, no-header, labels, no-labels, decimal-comma, "
-        "decimal-point, transpose. A word applies to data; examples:header to another file.",
+        "decimal-point, transpose, pixels. A word applies to data; examples:header to another "
+        "file.",
         "Your data",
+    )
+    missing: tuple[Text, ...] = setting(
+        (), "Numbers that mean a gap in data and replicate, such as 9,-999.", "Your data"
+    )
+    drop: tuple[Text, ...] = setting(
+        (), "Columns of data and replicate to leave out, by name or by number from 1.", "Your data"
     )
     out: str | None = setting(
         None,

@@ -77,8 +77,8 @@ def locating(given: Mapping[str, Given], key: str | None = None) -> Iterator[Non
 
 
 def is_file(field: FieldInfo, value: Any) -> bool:
-    own = traits(field)
-    return own.kind in ("file", "files") and value is not None and value not in own.names
+    declared = traits(field)
+    return declared.kind in ("file", "files") and value is not None and value not in declared.names
 
 
 def _convert(key: str, field: FieldInfo, entry: Given, arrays: dict[str, Any]) -> list[Any]:
@@ -99,36 +99,36 @@ def _convert(key: str, field: FieldInfo, entry: Given, arrays: dict[str, Any]) -
 
 
 def _raw_values(key: str, field: FieldInfo, entry: Given, arrays: dict[str, Any]) -> list[Any]:
-    own, value = traits(field), entry.value
+    declared, value = traits(field), entry.value
 
     def reference(item: Any) -> str:
         if not isinstance(item, str | PathLike):
-            if entry.spec or own.kind == "output":
+            if entry.spec or declared.kind == "output":
                 raise ValueError("must be the name of one file")
             arrays[name := f"<{key} array {len(arrays) + 1}>"] = item
             return name
         text = fspath(item)
-        if canonical(text) in own.names or canonical(text).startswith(PREFIX):
+        if canonical(text) in declared.names or canonical(text).startswith(PREFIX):
             return canonical(text)
         path = (entry.spec.parent if entry.spec else Path()) / Path(text).expanduser()
-        if own.names and text.isalpha() and not path.exists():
-            raise ValueError(unknown(key, text, own.names))
+        if declared.names and text.isalpha() and not path.exists():
+            raise ValueError(unknown(key, text, declared.names))
         return str(path) + "/" * text.endswith("/")
 
-    if own.kind == "value":
-        if own.sweep:
+    if declared.kind == "value":
+        if declared.sweep:
             return expand(value, whole=int in (field.annotation, *get_args(field.annotation)[:1]))
         if tuple in map(get_origin, (field.annotation, *get_args(field.annotation))):
             return [items(value)]
         return [value.item() if hasattr(value, "item") else value]
-    if own.kind == "mapping":
+    if declared.kind == "mapping":
         return [value]
-    if own.kind == "files" or own.sweep:
+    if declared.kind == "files" or declared.sweep:
         if isinstance(value, str):
             value = [value] if "," not in value or Path(reference(value)).exists() else items(value)
         listed = isinstance(value, list | tuple) and not isinstance(value[0], int | float)
         references = [reference(item) for item in (value if listed else [value])]
-        return references if own.sweep else [references]
+        return references if declared.sweep else [references]
     return [reference(value)]
 
 

@@ -125,7 +125,7 @@ def test_a_distance_matrix_keeps_its_first_row():
     [
         ("2019,2021,2022,2024\n" + CLEAN, "header", (3, 4)),
         ("2019,2021,2022,2024\n" + CLEAN, "no-header", (4, 4)),
-        ("id,a,b,c,d\n" + labelled(17, 4, 230), "labels", (3, 4)),
+        ("plot,a,b,c,d\n" + labelled(17, 4, 230), "labels", (3, 4)),
         ("1,234;5,678\n2,345;6,789\n", "decimal-comma", (2, 2)),
         (CLEAN[3:], "no-header", (3, 4)),
         (labelled("x,17", "x,4", "y,230"), "labels", (3, 4)),
@@ -159,13 +159,6 @@ def test_an_ambiguous_table_names_the_flag_that_settles_it(content, word, shape)
         (CLEAN.replace("9.5", "-Inf"), "row 3, column 2: '-Inf' is infinite"),
         (CLEAN.replace("9.5", "1e999"), "row 3, column 2: '1e999' is infinite"),
         (CLEAN.replace(",", ";").replace("9.5", "9,5"), "row 3, column 2.*decimal point"),
-        (CLEAN.replace("\n", ",cat\n"), "column 5.*remove it"),
-        (labelled("x", "y", "z") + "w,,,,\n", r"row 4 \('w'\) has a label and no numbers"),
-        (
-            "n,a,b,c,d\nw,,,,\n" + labelled("x", "y", "z"),
-            r"row 2 \('w'\) has a label and no numbers",
-        ),
-        (labelled("x", "y", "z") + "Total,5.5,7.75,2995.25,-1093.375\n", "sums up the others"),
         ("a,b\n", "no numbers"),
         ("", "empty"),
         (pickle.dumps(Y), "pickled"),
@@ -247,7 +240,7 @@ def test_sparse_and_masked_matrices():
     scipy.io.savemat("y.mat", {"y": sparse})
     scipy.io.mmwrite("y.mtx", sparse)
     for matrix in (*map(read_matrix, ("y.npz", "y.mat", "y.mtx")), from_array(sparse, "y")):
-        assert np.array_equal(matrix.values, Y)
+        assert matrix.is_sparse and np.array_equal(matrix.dense, Y)
     assert np.array_equal(np.isnan(from_array(np.ma.masked_less(Y, 0), "y").values), Y < 0)
 
 

@@ -1,0 +1,79 @@
+"""What a reader returns: an array as its file holds it, with whatever labels it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+Texts = tuple[str, ...]
+_MOST_LISTED = 8
+"""Names that a note or a message spells out."""
+
+
+class MixedColumn(NamedTuple):
+    """A column of numbers with words among them. It is an error unless the user drops it.
+
+    `problem` describes the first such cell, and `word` is that cell if it might mean a gap.
+    """
+
+    texts: Texts
+    problem: str
+    word: str | None
+
+
+@dataclass(frozen=True)
+class Contents:
+    """`values` is dense or sparse, of any type and shape. `origin` says which array it is.
+
+    `row_texts` and `column_texts` hold one text per row or column, by name. `mixed` is by column
+    of `values`. `more_sources` are the files that were read besides the one that the user named.
+    """
+
+    values: Any
+    origin: str = "the array"
+    row_labels: Texts | None = None
+    column_labels: Texts | None = None
+    row_texts: Mapping[str, Texts] = field(default_factory=dict)
+    column_texts: Mapping[str, Texts] = field(default_factory=dict)
+    notes: Texts = ()
+    mixed: Mapping[int, MixedColumn] = field(default_factory=dict)
+    more_sources: tuple[Path, ...] = ()
+
+
+def as_text(value: Any) -> str:
+    """A label: a gap is empty, a whole number has no point, and a date has no midnight."""
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    text = str(value)
+    if text in ("None", "nan", "<NA>", "NaT", "--"):
+        return ""
+    return text.removesuffix(" 00:00:00").removesuffix(".0")
+
+
+def as_texts(values: Iterable[Any]) -> Texts:
+    return tuple(map(as_text, values))
+
+
+def joined(columns: Sequence[Texts]) -> Texts | None:
+    """One label per row, from several columns."""
+    if len(columns) < 2:
+        return columns[0] if columns else None
+    return tuple(" ".join(filter(None, parts)) for parts in zip(*columns, strict=True))
+
+
+def named(names: Iterable[str], columns: Iterable[Texts]) -> dict[str, Texts]:
+    """The columns by name. A name that comes again gets a number, so that none is lost."""
+    found: dict[str, Texts] = {}
+    for name, column in zip(names, columns, strict=True):
+        key, copies = name, 1
+        while key in found:
+            key = f"{name} ({(copies := copies + 1)})"
+        found[key] = column
+    return found
+
+
+def listed(items: Sequence[Any], most: int = _MOST_LISTED) -> str:
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(str(item)[:60] for item in items[:most]) + more
