@@ -13,6 +13,7 @@ import numpy as np
 from spikecli.core.ensembles.model import Model
 from spikecli.core.linalg.iteration import IterationResult, Step, Watcher, damp, iterate
 from spikecli.core.linalg.operator import Operator
+from spikecli.core.priors.denoiser import TINY
 from spikecli.core.priors.generative import Layer, LayeredPrior
 from spikecli.core.types import Floats, Schedule
 
@@ -136,7 +137,8 @@ def _undamped(matrix: Operator, model: Model, state: State) -> State:
         below, least = state.estimates[level], _least_variance(layer, weights.shape)
         omega = weights @ below - state.onsager[level]
         spread = max(state.variances[level], least * network.rhos[level])
-        mean, variance, g, curvature = _denoise(layer, b, a, omega, spread)
+        gains = network.gains if level == len(network.weights) - 1 else None
+        mean, variance, g, curvature = _denoise(layer, b, a, omega, spread, gains)
         record(mean, variance)
         # −Σg′ and the published ‖g‖² agree on average, but the second is erratic at small Δ.
         a, sent = max(-curvature / len(below), 1e-12), g
@@ -152,14 +154,20 @@ def _least_variance(layer: Layer, shape: tuple[int, int]) -> float:
 
 
 def _denoise(
-    layer: Layer, b: Floats, a: float, omega: Floats, v: float
+    layer: Layer, b: Floats, a: float, omega: Floats, v: float, gains: Floats | None
 ) -> tuple[Floats, float, Floats, float]:
-    """A layer's posterior mean, average variance, g and Σg′."""
+    """The posterior mean and average variance of a layer's output times `gains`; g; and Σg′."""
     mean, g, variance, curvature = np.empty_like(b), np.empty_like(b), 0.0, 0.0
     for part in (slice(start, start + _CHUNK) for start in range(0, len(b), _CHUNK)):
-        posterior = layer.denoise(b[part], a, omega[part], v)
-        mean[part], g[part] = posterior.mean, posterior.g
-        variance += posterior.variance.sum()
+        if gains is None:
+            posterior = layer.denoise(b[part], a, omega[part], v)
+            mean[part], variances = posterior.mean, posterior.variance
+        else:
+            gain = gains[part]
+            posterior = layer.denoise(gain * b[part], a * gain**2, omega[part], v)
+            mean[part], variances = gain * posterior.mean, gain**2 * posterior.variance
+        g[part] = posterior.g
+        variance += variances.sum()
         curvature += posterior.dg.sum()
     return mean, variance / len(b), g, curvature
 
@@ -169,12 +177,11 @@ def _change(old: State, new: State, rhos: Sequence[float]) -> float:
 
     A level that has died away counts as settled.
     """
-    before, after = (np.array([np.linalg.norm(h) for h in one.estimates]) for one in (old, new))
-    alive = np.maximum(before, after) > _EXTINCT * np.sqrt(rhos)
-    with np.errstate(divide="ignore"):
-        growth = np.max(after[alive] / before[alive] - 1, initial=0)
-        move = np.linalg.norm(new.estimates[-1] - old.estimates[-1]) / after[-1] if alive[-1] else 0
-    return float(max(move, growth / _GROWTH_SLACK))
+    before, after = ([np.linalg.norm(h) for h in one.estimates] for one in (old, new))
+    alive = [max(x, y) > _EXTINCT * rho**0.5 for x, y, rho in zip(before, after, rhos, strict=True)]
+    growths = (y / (x + TINY) - 1 for live, x, y in zip(alive, before, after, strict=True) if live)
+    move = np.linalg.norm(new.estimates[-1] - old.estimates[-1]) / (after[-1] + TINY)
+    return float(max(move if alive[-1] else 0, max(growths, default=0) / _GROWTH_SLACK))
 
 
 def _needs_both_signs(model: Model) -> bool:

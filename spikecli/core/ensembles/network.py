@@ -14,17 +14,19 @@ from spikecli.core.priors.prior import LatentPrior, Prior
 from spikecli.core.types import Floats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Network:
     """The prior of a spike of length `size`: a vector from `base`, and any layers after it.
 
     `weights` are already divided by √k. `prior` describes the whole, unless it was learned.
+    `gains` multiply the output of the last layer; `with_gains` sets them.
     """
 
     base: Prior
     size: int
     prior: LayeredPrior | None = None
     weights: tuple[Operator, ...] = ()
+    gains: Floats | None = None
 
     @property
     def layers(self) -> list[tuple[Layer, Operator]]:
@@ -37,18 +39,25 @@ class Network:
     @property
     def rhos(self) -> list[float]:
         levels = self.prior.levels[1 : len(self.weights) + 1] if self.prior else ()
-        return [self.base.rho, *(level.rho for level in levels)]
+        rhos = [self.base.rho, *(level.rho for level in levels)]
+        if self.gains is not None:
+            rhos[-1] *= float(np.mean(self.gains**2))
+        return rhos
 
     @property
     def means(self) -> list[Floats | float]:
-        """The mean of each level. Above the first it is one number, averaged over the weights."""
+        """The mean of each level. Above the first, it is averaged over the weights."""
         levels = self.prior.levels[1 : len(self.weights) + 1] if self.prior else ()
-        return [self.base.mean, *(level.mean for level in levels)]
+        means = [self.base.mean, *(level.mean for level in levels)]
+        if self.gains is not None:
+            means[-1] = self.gains * means[-1]
+        return means
 
     def second_moment(self) -> SecondMoment:
         """E vvᵀ of the spike, given the weights."""
         if self.prior and self.weights:
-            return output_moment(self.prior, self.weights)
+            moment = output_moment(self.prior, self.weights)
+            return moment if self.gains is None else moment.scaled(self.gains)
         return self.base.second_moment(self.size)
 
     def sample(self, rng: np.random.Generator) -> list[Floats]:
@@ -56,6 +65,8 @@ class Network:
         levels = [self.base.sample(self.sizes[0], rng)]
         for layer, weights in self.layers:
             levels.append(layer.apply(weights @ levels[-1], rng))
+        if self.gains is not None:
+            levels[-1] = self.gains * levels[-1]
         return levels
 
 

@@ -181,9 +181,13 @@ class Uncompressed:
         mean = self.mean if self.prior.levels[-1].known else None
         return independent_moment(variances, self.prior.covariance_law, mean)
 
-    def denoise(self, b: Floats, a: Precision) -> tuple[Floats, float]:
-        posterior = self.prior.layers[-1].denoise(b, a, self.omega, self._spread)
-        return posterior.mean, float(posterior.variance.mean())
+    def denoise_entries(self, b: Floats, a: Precision) -> tuple[Floats, Floats]:
+        """The posterior mean and variance of each entry."""
+        return self.prior.layers[-1].denoise(b, a, self.omega, self._spread)[:2]
+
+    def denoise(self, b: Floats, a: float) -> tuple[Floats, float]:
+        mean, variance = self.denoise_entries(b, a)
+        return mean, float(variance.mean())
 
     @property
     def _spread(self) -> float:

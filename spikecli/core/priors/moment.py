@@ -1,7 +1,7 @@
 """A prior's second moment Σ = E vvᵀ, kept as a factor so that no p × p matrix is formed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -63,6 +63,27 @@ class SecondMoment:
         array = self.to_array()
         axes, values = positive_part(*np.linalg.eigh((array + array.T) / 2))
         return Eigensystem(np.pad(values, (0, len(array) - len(values))), axes[:count])
+
+    def scaled(self, gains: Floats) -> "SecondMoment":
+        """The second moment of gains·v. Unless the gains are equal, this forms Σ."""
+        scaling, power, skew = diagonal(gains), float(np.mean(gains**2)), self.skew
+        moment = SecondMoment(
+            scaling.times(self.factor),
+            power * self.norms,
+            self.law.scaled(power),
+            None if self.mean is None else gains * self.mean,
+            None if skew is None else lambda x: scaling @ skew(scaling @ x),
+            tuple(gains * template for template in self.templates),
+        )
+        if not np.ptp(gains):
+            return moment
+        # The limiting law would be a free convolution. Detection needs Σ's own eigenvalues anyway.
+        values, axes = moment.eigensystem(len(gains))
+        return replace(
+            moment,
+            law=CovarianceLaw(values, (), float(values.mean())),
+            diagonalize=lambda count: Eigensystem(values, axes[:count]),
+        )
 
 
 def flat_moment(size: int, rho: float = 1.0) -> SecondMoment:

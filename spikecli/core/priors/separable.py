@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from spikecli.core.linalg.quadrature import panels
-from spikecli.core.priors.denoiser import NO_MEAN, Averages, blend, log_evidence, softmax
+from spikecli.core.priors.denoiser import NO_MEAN, Averages, Precision, blend, log_evidence, softmax
 from spikecli.core.priors.moment import SecondMoment, independent_moment
 from spikecli.core.rmt.covariance_law import CovarianceLaw
 from spikecli.core.types import Floats
@@ -68,7 +68,9 @@ class Separable:
         law = CovarianceLaw(self.eigenvalues, (), self.rho)
         return independent_moment(np.full(size, self.eigenvalues[0]), law, mean)
 
-    def posterior(self, b: Floats, a: Any, density: bool = False) -> tuple[Floats, Floats, Floats]:
+    def posterior(
+        self, b: Floats, a: Precision, density: bool = False
+    ) -> tuple[Floats, Floats, Floats]:
         """log Z, mean and variance of each entry. The precision `a` may differ by entry."""
         shares, log_z = softmax(
             [np.log(w) + log_evidence(b, a, m, v, density) for w, m, v in self._arrays]
@@ -76,11 +78,15 @@ class Separable:
         means = [(m + v * b) / (1 + a * v) for _, m, v in self._arrays]
         return log_z, *blend(shares, means, [v / (1 + a * v) for _, _, v in self._arrays])
 
+    def denoise_entries(self, b: Floats, a: Precision) -> tuple[Floats, Floats]:
+        """The posterior mean and variance of each entry."""
+        return self.posterior(b, a)[1:]
+
     def denoise(self, b: Floats, a: float) -> tuple[Floats, float]:
         if len(self.components) == 1:
             _, m, v = self.components[0]
             return (m + v * b) / (1 + a * v), v / (1 + a * v)
-        _, mean, variance = self.posterior(b, a)
+        mean, variance = self.denoise_entries(b, a)
         return mean, float(variance.mean())
 
     def average(self, a: Floats) -> Averages:

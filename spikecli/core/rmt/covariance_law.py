@@ -39,6 +39,11 @@ class CovarianceLaw:
     rho: float
     exact: bool = True
 
+    def scaled(self, factor: float) -> "CovarianceLaw":
+        """The spectrum of factor·Σ."""
+        stages = tuple(stage._replace(floor=factor * stage.floor) for stage in self.stages)
+        return CovarianceLaw(factor * self.atoms, stages, factor * self.rho, self.exact)
+
     @property
     def moments(self) -> tuple[float, float]:
         """⟨σ⟩ and ⟨σ²⟩, without the mean's eigenvalue."""

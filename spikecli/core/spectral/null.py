@@ -1,18 +1,20 @@
 """How large LAMP's top eigenvalue at the threshold, T = λ₁(θ_c), is when there is only noise."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
-from spikecli.core.ensembles.dense import symmetric_gaussian
 from spikecli.core.rmt.geometry import Geometry
 from spikecli.core.rmt.tracy_widom import tracy_widom_tail
 from spikecli.core.types import Floats
 
 DRAWS = 999
-MOST_AXES = 96
+"""Of a simulated null, whose least p-value is then 0.001."""
+_BATCHES = 9
+"""The draws are made in this many parts, to bound their memory."""
 _LEAST_DIMENSION = 50
+"""The effective number of eigenvalues from which the Tracy–Widom law holds."""
 
 
 def is_universal(eigenvalues: Floats) -> bool:
@@ -31,8 +33,9 @@ class SimulatedNull:
     """The test on Σ's leading axes alone, where noise is cheap to simulate exactly.
 
     `variances` are Σ's eigenvalues there, `rows` is None for the Wigner model, and the noise level
-    is taken from the whole matrix in both data and simulation. `templates` are unit vectors in the
-    same axes; the best match to one is a second statistic, and the test takes the more telling.
+    is taken from the whole matrix in both data and simulation. `templates` are unit vectors, in
+    those axes and any further ones that they need. The best match to one is a second statistic,
+    and the test takes the more telling.
     """
 
     variances: tuple[float, ...]
@@ -49,37 +52,54 @@ class SimulatedNull:
         best = np.min(ranks, axis=0)
         return float(np.mean(best <= best[0]))
 
-    def _statistics(self, block: Floats, index: int = 0) -> list[float]:
+    def _statistics(self, blocks: Floats, index: int = 0) -> Floats:
+        """The eigenvalue and the best match, along a last axis, of one block or a stack of them."""
+        count, roots = len(self.variances), np.sqrt(self.variances)
         shift = self.theta if self.rows is None else (1 + self.theta) * self.rows / self.columns
-        top = np.linalg.eigvalsh(self._weights * (block - shift * np.eye(len(block))))[-1 - index]
-        matches = np.vecdot(self._templates @ block, self._templates) if self.templates else [0]
-        return [top, max(matches)]
-
-    @cached_property
-    def _weights(self) -> Floats:
-        return np.sqrt(np.outer(self.variances, self.variances))
-
-    @cached_property
-    def _templates(self) -> Floats:
-        return np.array(self.templates)
+        weighted = np.outer(roots, roots) * (blocks[..., :count, :count] - shift * np.eye(count))
+        statistics = [np.linalg.eigvalsh(weighted)[..., -1 - index]]
+        if self.templates:
+            templates = np.array(self.templates)
+            statistics.append(np.vecdot(templates @ blocks, templates).max(axis=-1))
+        return np.stack(statistics, axis=-1)
 
 
 @lru_cache(maxsize=32)
 def _simulate(null: SimulatedNull) -> Floats:
-    rng, size, p = np.random.default_rng(0), len(null.variances), null.columns
-    draws = []
-    for _ in range(DRAWS):
-        if null.rows is None:
-            block = symmetric_gaussian(size, rng)
-            elsewhere = (p * (p + 1) - size * (size + 1)) / 2
-            variance = (np.sum(block**2) + 4 * rng.gamma(elsewhere / 2)) / (p * (p + 1))
-            draws.append(null._statistics(block / (variance * p) ** 0.5))
-        else:  # Bartlett's factor has the Gram matrix of a tall Gaussian block
-            height = min(null.rows, size)
-            root = np.triu(rng.standard_normal((height, size)), 1)
-            np.fill_diagonal(root, np.sqrt(rng.chisquare(null.rows - np.arange(height))))
-            variance = (np.sum(root**2) + 2 * rng.gamma(null.rows * (p - size) / 2)) / (
-                null.rows * p
-            )
-            draws.append(null._statistics(root.T @ root / (variance * p)))
-    return np.array(draws)
+    rng = np.random.default_rng(0)
+    size = len(null.templates[0] if null.templates else null.variances)
+    if null.rows is None:
+        draw = partial(_wigner_blocks, size, null.columns)
+    else:
+        draw = partial(_wishart_blocks, size, null.rows, null.columns)
+    return np.vstack([null._statistics(draw(DRAWS // _BATCHES, rng)) for _ in range(_BATCHES)])
+
+
+def _wigner_blocks(size: int, p: int, count: int, rng: np.random.Generator) -> Floats:
+    """Corners of Z, each over the noise level that its whole p × p matrix would show."""
+    blocks = _upper_normal(count, size, size, 0, rng)
+    blocks[:, np.arange(size), np.arange(size)] *= 0.5**0.5
+    blocks = blocks + blocks.mT
+    elsewhere = 4 * rng.gamma((p * (p + 1) - size * (size + 1)) / 4, size=count)
+    variances = (np.sum(blocks**2, axis=(1, 2)) + elsewhere) / (p * (p + 1))
+    return blocks / np.sqrt(variances * p)[:, None, None]
+
+
+def _wishart_blocks(size: int, n: int, p: int, count: int, rng: np.random.Generator) -> Floats:
+    """The same for ZᵀZ. Bartlett's triangular factor has the Gram matrix of n Gaussian rows."""
+    steps = np.arange(min(n, size))
+    roots = _upper_normal(count, len(steps), size, 1, rng)
+    roots[:, steps, steps] = np.sqrt(rng.chisquare(n - steps, (count, len(steps))))
+    elsewhere = 2 * rng.gamma(n * (p - size) / 2, size=count)
+    variances = (np.sum(roots**2, axis=(1, 2)) + elsewhere) / (n * p)
+    return roots.mT @ roots / (variances * p)[:, None, None]
+
+
+def _upper_normal(
+    count: int, rows: int, columns: int, offset: int, rng: np.random.Generator
+) -> Floats:
+    """Matrices that are standard normal from diagonal number `offset` up, and zero below it."""
+    i, j = np.triu_indices(rows, offset, columns)
+    matrices = np.zeros((count, rows, columns))
+    matrices[:, i, j] = rng.standard_normal((count, len(i)))
+    return matrices
