@@ -13,7 +13,9 @@ CONTENTS = "spikecli_datasets"
 _ROOT_ATTRIBUTES = {"creator", "format_version", "versions", "fingerprint", "inputs", "exports"}
 _GROUP_ATTRIBUTES = {"spec", "axes", CONTENTS}
 _SCALE_ATTRIBUTES = {"CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST"}
-_DATASET_ATTRIBUTES = {"kind", "dtype", "_Netcdf4Dimid", "_Netcdf4Coordinates", *_SCALE_ATTRIBUTES}
+_NETCDF_IDS = {"_Netcdf4Dimid", "_Netcdf4Coordinates"}
+"""xarray numbers the dimensions when it appends, and a rewrite makes its numbers wrong."""
+_DATASET_ATTRIBUTES = {"kind", "dtype", *_NETCDF_IDS, *_SCALE_ATTRIBUTES}
 _KINDS = ("float", "int", "bool", "str")
 _Scale = tuple[int, str, Any]
 """The position of a dataset's dimension, and the path and values of its scale."""
@@ -115,7 +117,8 @@ def _detach_scales(file: h5py.File, ours: Collection[str]) -> Iterator[tuple[Any
         attached = list(_attached_scales(item := file[path]))
         if any(scale in our_paths for _, scale in attached):
             # HDF5 refuses to detach a copied dataset, which its scales do not know of.
-            del item.attrs["DIMENSION_LIST"]
+            for key in ("DIMENSION_LIST", *_NETCDF_IDS):
+                item.attrs.pop(key, None)
             if path not in ours:
                 yield item, [(n, our_paths.get(s, s.name), s[()]) for n, s in attached]
 

@@ -135,3 +135,14 @@ def test_a_second_name_and_a_deleted_scale_do_not_stop_later_runs():
     with h5py.File("r.h5") as file:
         assert file["second_name"][()].tolist() == grown["mmse_v"][:2].tolist()
         assert file["mine"][()].tolist() == [3, 4]
+
+
+def test_a_variable_that_xarray_appended_is_kept():
+    spikecli.run("se", alpha=[1, 2], delta=[1, 2], out="r.h5")
+    twice = 2 * xarray.load_dataset("r.h5", engine="h5netcdf")["mmse_v"]
+    twice.rename("twice").to_netcdf("r.h5", mode="a", engine="h5netcdf")
+    spikecli.run("se", alpha=[1, 2], delta=[1, 2], out="r.h5")
+    assert xarray.load_dataset("r.h5", engine="h5netcdf")["twice"].equals(twice)
+    spikecli.run("se", alpha=[1, 2], delta=[1, 2, 3], out="r.h5")
+    grown = xarray.load_dataset("r.h5", engine="h5netcdf", phony_dims="sort")
+    assert np.array_equal(grown["twice"], twice)

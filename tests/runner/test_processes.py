@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -162,6 +163,17 @@ def test_a_run_ends_when_a_worker_cannot_import_spikecli(start):
     said = run.communicate(timeout=120)[1]
     assert run.returncode == 1
     assert "No module named 'spikecli'" in said and "Traceback" not in said
+
+
+def test_a_run_ends_when_a_worker_has_another_version(start):
+    other = with_package("")
+    shutil.copytree(Path(spikecli.__file__).parent, "stand-in/spikecli", dirs_exist_ok=True)
+    Path("stand-in/spikecli/extra.py").write_text("# a later release")
+    cluster = Cluster(start)
+    cluster.add_worker(env=other)
+    run = cluster.run()
+    assert "different version" in run.communicate(timeout=120)[1]
+    assert run.returncode == 1
 
 
 def test_dask_finishes_a_sweep_without_a_shared_disk_and_with_a_worker_killed(
