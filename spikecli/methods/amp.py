@@ -36,19 +36,19 @@ class Amp(Estimator[AmpOptions]):
         if options.init == "informed" and options.spikes and options.weights:
             raise InputError("an informed start needs the hidden layers, which spikes lack", "init")
 
-    def theory(self, options: AmpOptions, prior: LayeredPrior, single: ModelBatch) -> Values:
+    def theory(self, options: AmpOptions, prior: LayeredPrior, batch: ModelBatch) -> Values:
         informed = options.init == "informed"
         start = np.array([CEILING if informed else fixed_points.UNINFORMED])
-        x = fixed_points.follow(single, start).x
+        x = fixed_points.follow(batch, start).x
         values: Values = {
-            "theory_overlap2": single.overlap(x)[0, -1] / prior.rho,
-            "theory_mse": single.error(x)[0, -1],
+            "theory_overlap2": batch.overlap(x)[0, -1] / prior.rho,
+            "theory_mse": batch.error(x)[0, -1],
         }
         if options.path:
             # A start with no information still has the overlap of its mean, and that of chance.
             shares = np.array([level.mean**2 / level.rho for level in prior.levels])
             start = np.where(informed, CEILING, logit(shares + (1 - shares) / options.p))
-            path = fixed_points.path(single, start, options.max_iter) / prior.rho
+            path = fixed_points.path(batch, start, options.max_iter) / prior.rho
             values["theory_overlap2_path"] = Array(("step",), path)
         return values
 

@@ -51,8 +51,8 @@ class Lamp(Estimator[LampOptions]):
             2 * options.max_iter
         )  # once for the estimate, and once for the eigenvalue at the true θ
 
-    def theory(self, options: LampOptions, prior: LayeredPrior, single: ModelBatch) -> Values:
-        law, delta, geometry = prior.covariance_law, single.relative_delta, single.geometry
+    def theory(self, options: LampOptions, prior: LayeredPrior, batch: ModelBatch) -> Values:
+        law, delta, geometry = prior.covariance_law, batch.relative_delta, batch.geometry
         if not law.exact or any(prior.skew_coefficients()):
             return spectral.theory_errors(prior.rho, None) | {"lambda_max": None}
         overlap, edge = (

@@ -16,10 +16,8 @@ from spikecli.spec.rank_one import PcaOptions
 
 
 class Pca(Estimator[PcaOptions]):
-    def theory(self, options: PcaOptions, prior: LayeredPrior, single: ModelBatch) -> Values:
-        overlap = single.geometry.overlap(
-            single.geometry.strength(prior.rho, single.relative_delta)
-        )
+    def theory(self, options: PcaOptions, prior: LayeredPrior, batch: ModelBatch) -> Values:
+        overlap = batch.geometry.overlap(batch.geometry.strength(prior.rho, batch.relative_delta))
         return spectral.theory_errors(prior.rho, overlap[0])
 
     def simulate(

@@ -62,18 +62,18 @@ class StateEvolution(Method[SeOptions]):
         return rows
 
 
-def _details(single: ModelBatch, options: SeOptions) -> Values:
+def _details(batch: ModelBatch, options: SeOptions) -> Values:
     def path(start: float) -> Array:
-        states: Floats = np.full(len(single.rhos), start)
-        return Array(("step",), fixed_points.path(single, states, _PATH_STEPS))
+        states: Floats = np.full(len(batch.rhos), start)
+        return Array(("step",), fixed_points.path(batch, states, _PATH_STEPS))
 
     values: Values = {}
     if options.path:
         values |= {"q_v_path": path(fixed_points.UNINFORMED), "q_v_path_informed": path(CEILING)}
     if options.potential:
-        q_v = np.linspace(0, single.rhos[-1], _POTENTIAL_POINTS)
+        q_v = np.linspace(0, batch.rhos[-1], _POTENTIAL_POINTS)
         values["potential_q"] = Array(("node",), q_v)
-        values["potential"] = Array(("node",), fixed_points.potential(single, q_v))
+        values["potential"] = Array(("node",), fixed_points.potential(batch, q_v))
     return values
 
 

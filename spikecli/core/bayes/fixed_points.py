@@ -9,11 +9,16 @@ from spikecli.core.bayes.state_evolution import CEILING, FLOOR, ModelBatch
 from spikecli.core.types import Floats
 
 UNINFORMED = -14.0
+"""The start with almost no overlap: q/ρ is about 1e-6."""
 _MIDDLE_STARTS = (-1.0, 2.0, 5.0)
+"""Starts from which to look for a third stable point."""
 _MOST_STEPS = 400
 _TOLERANCE = 1e-5
+"""The last step in x. It is Newton's, so the error left is far smaller."""
 _PROBE = 1e-6
+"""The finite difference that gives the Jacobian."""
 _STRIDE = 0.5
+"""The longest implicit step in x, short enough not to jump a fixed point."""
 
 
 class FixedPoints(NamedTuple):
@@ -134,7 +139,7 @@ def path(batch: ModelBatch, start: Floats, most_steps: int) -> Floats:
 
 
 def potential(batch: ModelBatch, q_v: Floats) -> Floats:
-    """i_RS(q_v) of a single single, with every other variable at its optimum."""
+    """i_RS(q_v) of a single model, with every other variable at its optimum."""
     many = batch.take(np.zeros(len(q_v), int))
     channel = many.take(np.arange(len(q_v)), log_snr=many.log_signal(q_v))
     information = channel.information(solve(channel).optimal)

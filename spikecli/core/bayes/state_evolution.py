@@ -21,6 +21,7 @@ from spikecli.core.types import Floats
 FLOOR, CEILING = -23.0, 50.0
 """An overlap below 1e-10 ρ is taken as none, and an error below 2e-22 ρ as exact recovery."""
 _LOG_SNR_RANGE = (-45.0, 60.0)
+"""Limits on log A, wide enough for every state between the floor and the ceiling."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from spikecli.core.linalg.roots import boundary
 from spikecli.core.types import Floats
 
 _SCAN_STEP = 0.25
+"""Spacing in log A of the scan for two fixed points."""
 _HALVINGS = 25
+"""Bisections, which place a line to within about 1e-6 in log Δ."""
 
 
 class Thresholds(NamedTuple):

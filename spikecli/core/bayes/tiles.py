@@ -12,10 +12,14 @@ AveragedDenoiser = Callable[[Floats, Floats], Averages]
 """From log A, and the logit x of the input's overlap, to the averages."""
 
 _NODES = 13
+"""Chebyshev nodes along each side of a tile."""
 _SIDE = 4.0
+"""The side of an unsplit tile, in log A and in x."""
 _ORIGIN = -100.37  # no starting point of an iteration lies on the edge of a tile
 _TOLERANCE = 2e-6
+"""The largest last coefficient of a tile that is kept."""
 _SPLITS = 3
+"""Halvings of a tile before the denoiser itself is called."""
 
 
 class ChebyshevTiles:

@@ -20,7 +20,7 @@ from spikecli.core.rmt.covariance_law import CovarianceLaw
 from spikecli.core.types import Floats
 
 _SMALL_SIZE = 1500
-"""Up to this length, diagonalising one p × p covariance takes under a second."""
+"""Up to this length, diagonalising one p × p covariance takes about a second."""
 
 
 def with_gains(network: Network, gains: Floats) -> Network:

@@ -23,6 +23,7 @@ from spikecli.core.types import Floats
 _CUTOFFS = {"float32": 1e-4, "float64": 1e-11}
 """A query this close to the span of the others adds only rounding error, and is not stored."""
 _BLOCK_VALUES = 2**26
+"""Numbers in a block of stored vectors: few blocks keep the products fast."""
 
 
 class _Rows:

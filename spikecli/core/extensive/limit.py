@@ -10,6 +10,7 @@ from spikecli.core.linalg.quadrature import legendre
 from spikecli.core.types import Floats
 
 _ORDERS = (24, 48)
+"""Of the two Gauss–Legendre rules whose difference measures a panel's error."""
 _TOLERANCE = 1e-10
 _MOST_ROUNDS, _MOST_SPLITS = 40, 2000
 

@@ -11,8 +11,11 @@ from spikecli.core.priors.denoiser import Posterior, Precision
 from spikecli.core.types import Floats
 
 _REACH = 24.0
+"""The function is examined for inputs up to this size."""
 _MOST_NODES = 3e9
+"""An average that needs more evaluations is refused, since it would seem to hang."""
 _CHUNK = 200_000
+"""Evaluations at once, to bound the memory."""
 
 
 class Function(Activation):

@@ -12,12 +12,16 @@ from spikecli.core.types import Floats
 _FOLDS = 5
 _SHRINKAGES = np.geomspace(1e-6, 1, 61)
 _SIZES = (3, 12, 50)
+"""The numbers of components that are tried, in turn."""
 _LEAST_PER_COMPONENT = 25
 _SUBSPACE, _CLUSTER_SPACE, _RANK = 400, 50, 100
+"""Leading axes in which components are fitted, in which k-means runs, and that each one keeps."""
 _SEEDING_EXAMPLES = 5000
+"""The most examples that k-means++ draws its seeds from, since it is slow."""
 _BORROWED = 20
 """Each component counts the shared covariance as this many examples of its centred."""
 _TRIAL_SNRS = (0.1, 1, 10)
+"""Weak, middling and strong signals, at which a fit is scored."""
 
 
 def standardized(rows: Floats) -> Floats:

@@ -20,7 +20,9 @@ from spikecli.core.priors.truncated import interval, upper_tail
 from spikecli.core.types import Floats
 
 _STEPS = np.arange(-8, 9, 2)
+"""Edges of quadrature panels, in standard deviations."""
 _CACHED_NODES = 8192
+"""Nodes evaluated at once, which stay in the processor's cache."""
 
 
 class Piecewise(Activation):

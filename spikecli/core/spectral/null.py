@@ -30,7 +30,7 @@ def universal_p_value(statistic: float, eigenvalues: Floats, geometry: Geometry)
 
 @dataclass(frozen=True)
 class SimulatedNull:
-    """The test on Σ's leading axes alone, where noise is cheap to simulate exactly.
+    """The null of T on Σ's leading axes alone, where noise is cheap to simulate exactly.
 
     `variances` are Σ's eigenvalues there, `rows` is None for the Wigner model, and the noise level
     is taken from the whole matrix in both data and simulation. `templates` are unit vectors, in

@@ -19,6 +19,7 @@ from spikecli.core.rmt.geometry import Geometry
 from spikecli.core.types import Floats
 
 _SPARE, _KEPT = 12, 3
+"""Vectors held beyond twice the rank, and those kept beyond the rank at a restart."""
 
 
 class Eigenpair(NamedTuple):

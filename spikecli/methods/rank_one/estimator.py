@@ -24,8 +24,8 @@ _SIGNAL_DELTAS = [0.01, 0.1, 1.0, 2.0, 10.0]
 
 
 class Estimator(Method[OptionsT]):
-    def theory(self, options: OptionsT, prior: LayeredPrior, single: ModelBatch) -> Values:
-        """`theory_overlap2`, `theory_mse` and the like."""
+    def theory(self, options: OptionsT, prior: LayeredPrior, batch: ModelBatch) -> Values:
+        """`theory_overlap2`, `theory_mse` and the like, for the one model in `batch`."""
         raise NotImplementedError
 
     def simulate(
@@ -150,8 +150,8 @@ class Estimator(Method[OptionsT]):
         prior = None if options.spikes else known.prior(options)
         if prior is None:
             return {"theory_overlap2": None, "theory_mse": None}
-        single = make_batch(
+        batch = make_batch(
             [prior], models.u_of(options), np.array([options.beta]), np.array([options.delta])
         )
-        marks: Values = {"delta_c": single.delta_c[0], "delta_pca": single.delta_pca[0]}
-        return self.theory(options, prior, single) | marks
+        marks: Values = {"delta_c": batch.delta_c[0], "delta_pca": batch.delta_pca[0]}
+        return self.theory(options, prior, batch) | marks
