@@ -54,6 +54,7 @@ wheel: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/reading.py
 
 accuracy: $(READY)
 	$(BIN)/python benchmarks/accuracy.py

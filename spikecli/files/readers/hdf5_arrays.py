@@ -20,26 +20,29 @@ def find_arrays(file: h5py.File, wanted: str | None) -> dict[str, Any]:
     if wanted and _is_array(item := _member(file, wanted)):
         return {wanted: item}
     broken: list[InputError] = []
-    seen = {file.id}
-
-    def walk(group: h5py.Group, prefix: str) -> Iterator[tuple[str, Any]]:
-        for name in group:
-            try:
-                item = _member(group, name)
-            except InputError as error:
-                broken.append(error)
-                continue
-            if item is not None and item.id not in seen:
-                seen.add(item.id)
-                if _is_array(item):
-                    yield prefix + name, item
-                elif isinstance(item, h5py.Group):
-                    yield from walk(item, f"{prefix}{name}/")
-
-    arrays = {n: a for n, a in walk(file, "") if not (isinstance(a, h5py.Dataset) and a.is_scale)}
+    found = _walk(file, "", {file.id}, broken)
+    arrays = {n: a for n, a in found if not (isinstance(a, h5py.Dataset) and a.is_scale)}
     if broken and not wanted:  # the matrix may be just what is not there
         raise broken[0]
     return arrays
+
+
+def _walk(
+    group: h5py.Group, prefix: str, seen: set[Any], broken: list[InputError]
+) -> Iterator[tuple[str, Any]]:
+    """h5py's `visititems` does not follow links."""
+    for name in group:
+        try:
+            item = _member(group, name)
+        except InputError as error:
+            broken.append(error)
+            continue
+        if item is not None and item.id not in seen:
+            seen.add(item.id)
+            if _is_array(item):
+                yield prefix + name, item
+            elif isinstance(item, h5py.Group):
+                yield from _walk(item, f"{prefix}{name}/", seen, broken)
 
 
 def _member(group: h5py.Group, name: str) -> Any:

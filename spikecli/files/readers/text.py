@@ -24,6 +24,8 @@ _DELIMITERS = "\t;,| "
 _SAMPLE_LINES, _SAMPLE_WIDTH = 30, 2000
 """How much of the text chooses the delimiter."""
 _MOST_LINES_IN_A_CELL = 100
+_DENSITY_BYTES = 2**20
+"""So far into a file, the header has ended and the rate of compression has settled."""
 _CELL = re.compile(rb"\d[^\n\r\t,;| ]*")
 
 
@@ -67,8 +69,9 @@ class DelimitedText:
     def _parse(self, lines: list[str], dtype: np.dtype) -> Any:
         delimiter = self.delimiter.strip(" ") or None
         if dtype.hasobject:  # NumPy would take a comment for a label, and keep a late quote
-            late_quote = f'{delimiter} "'
-            if any(line.lstrip('" ').startswith("#") or late_quote in line for line in lines):
+            odd_start = any(line.lstrip('" ').startswith("#") for line in lines)
+            late_quote = delimiter and any(' "' in line for line in lines)
+            if odd_start or late_quote:
                 return None
         try:
             with warnings.catch_warnings(action="ignore"):  # that all lines are blank
@@ -79,10 +82,13 @@ class DelimitedText:
 
 
 def _check_size(source: Source) -> None:
-    """Refuse from the file's size, at the density of numbers that its start has."""
-    cells = len(_CELL.findall(source.head)) * source.path.stat().st_size // len(source.head)
-    if not source.unpacker:
-        check_fits([cells], BYTES_PER_CELL, "or so numbers")
+    """Refuse from the file's size, at the density of numbers that it has below its header."""
+    with source.path.open("rb") as raw:
+        start = (source.unpacker(raw) if source.unpacker else raw).read(_DENSITY_BYTES)
+        unpacked = len(start) * source.path.stat().st_size / raw.tell()
+    sample = start[-len(source.head) :]
+    cells = round(len(_CELL.findall(sample)) * unpacked / len(sample))
+    check_fits([cells], BYTES_PER_CELL, "or so numbers")
 
 
 def _encoding(source: Source) -> str:
@@ -112,15 +118,21 @@ def _find_delimiter(batches: Iterable[list[str]]) -> str:
     lines = [line for line in lines if not line.startswith("#")] or lines
     sample = lines[:: -(len(lines) // _SAMPLE_LINES + 1)]
 
+    def rows(delimiter: str) -> list[Row]:
+        return [row for line in sample for row in _split([line], delimiter) if len(row.cells) > 1]
+
     def score(delimiter: str) -> int:
-        rows = (row.cells for line in sample for row in _split([line], delimiter))
-        cells = chain.from_iterable(cells for cells in rows if len(cells) > 1)
+        cells = chain.from_iterable(row.cells for row in rows(delimiter))
         return sum(len(cell) + 1 for cell in cells if kind_of(cell) == NUMBER)
 
-    # A tab beside a comma or a semicolon only pads it.
-    tabbed = sum(bool(re.search(r"[^,;\s] *\t+ *[^,;\s]", line)) for line in sample)
+    def is_ragged(delimiter: str) -> bool:
+        return len({len(row.cells) for row in rows(delimiter)[: len(sample) // 2 + 1]}) > 1
+
+    # A tab beside a comma or a semicolon only pads it, and so do tabs that align columns by eye.
+    tabbed = sum(bool(re.search(r"[^,;\s] *\t\s*[^,;\s]", line)) for line in sample)
     if 2 * tabbed > len(sample) and score("\t"):
-        return "\t"
+        by_eye = is_ragged("\t") and not is_ragged(" ") and max(map(len, sample)) < _SAMPLE_WIDTH
+        return " " if by_eye else "\t"
     return max(_DELIMITERS, key=score)
 
 

@@ -40,14 +40,16 @@ def read_block(
     """Search `grid` for its matrix. A format with a `fixed` top needs no search."""
     marked: Counter[str] = Counter()
     grid = _with_gaps(grid, layout, marked)
-    first = first_rows(all_rows(grid))
+    first = first_rows(all_rows(grid, fixed.headers[-1].line if fixed else 0))
+    if not any(row.numbers for row in first):
+        raise InputError("holds no numbers")
     if fixed:
-        top = replace(fixed, rows=[row for row in first if row.line > fixed.headers[-1].line])
+        top = replace(fixed, rows=first)
     else:
         if triangle := squared(grid, first):
             grid, first = triangle, first_rows(all_rows(triangle))
         top = find_top(first, layout.header, layout.labels)
-    later = (row for row in all_rows(grid) if row.line > first[-1].line)
+    later = all_rows(grid, first[-1].line)
     cells = (_numeric_cells(rows, top.columns) for rows in (top.rows, later))
     body = Body(top, uses_decimal_comma(next(cells), next(cells), layout, semicolons))
     values = body.read(grid, first[-1].line)

@@ -105,8 +105,8 @@ class Grid(Protocol):
     def __call__(self, after_line: int = 0) -> Iterator[Batch]: ...
 
 
-def all_rows(grid: Grid) -> Iterator[Row]:
-    return (row for batch in grid() for row in batch.rows)
+def all_rows(grid: Grid, after_line: int = 0) -> Iterator[Row]:
+    return (row for batch in grid(after_line) for row in batch.rows)
 
 
 def kind_of(cell: str) -> int:

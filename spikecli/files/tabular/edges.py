@@ -17,11 +17,16 @@ _WINDOW = 60
 """The rows and columns that stand for the data when an edge is compared with them."""
 _YEARS = (1800, 2100)
 _INDEX_NAME = re.compile(
-    r"(?i:(.*[ _.])?id|identifier|index|unnamed: 0(\.\d)?|rownames|no\.)|.*[a-z]I[dD]"
+    r"(?i:(.*[ _.])?id|identifier|index|unnamed: 0(\.\d)?|row[._ ]?names?|no\.)|.*[a-z]I[dD]"
 )
 _AXIS_NAME = re.compile(
     r"(year|month|day|date|time|wave|freq|raman|ppm|m/z|sample|subject|patient|code)", re.IGNORECASE
 )
+_LABEL_NAME = re.compile(
+    r"(gene|probe|sample|country|species|site|row)?[ _.]?(id|name|label|symbol)?", re.IGNORECASE
+)
+"""In the first row of a column of text, such a word is the column's name."""
+_UNIT = re.compile("[%$€£¥]")
 
 
 @dataclass
@@ -108,9 +113,16 @@ class Edges:
         indexed = _are_names(left[1:], inner.T)
         if has_words:  # a word over a column of numbers is its name, or else a slip
             return names is not False or (bool(kinds[0] == WORD) and indexed is True)
+        later = self.first_rows[self.taken_rows + 1 :]
+        units = [
+            any(_UNIT.search(r.cells[c]) for c in self.numeric[:_WINDOW]) for r in (row, *later)
+        ]
+        if units[0] and not any(units[1:]) and not self.headers:
+            return True  # such as the quantiles 5%, 50% and 95%
         if self._has_labels():
             label = min(self.text)
-            later = self.first_rows[self.taken_rows + 1 :]
+            if not self.headers and _LABEL_NAME.fullmatch(row.cells[label] or "-"):
+                return True
             if not row.cells[label] and all(other.cells[label] for other in later):
                 return True  # the only row with no label
         elif kinds[0] == GAP and not row.cells[self.numeric[0]] and not self.headers:

@@ -59,6 +59,10 @@ class Columns:
         labelled = 0 in self.text and row.cells[0] != "#"
         return not (labelled and self.fits(row) and self.holds_data(row))
 
+    def names_groups(self, row: Row) -> bool:
+        """Whether a row above a header is one too. A group's name may span several columns."""
+        return self.fits(row) and sum(map(bool, row.cells[1:])) > 1 and not self.is_comment(row)
+
     def is_full(self, row: Row) -> bool:
         """Whether most columns have a cell, as in a header and not in a title."""
         enough = row.filled > (self.least_width > 2) * (self.least_width - 1) // 2
@@ -125,10 +129,9 @@ def _first_section(rows: list[Row]) -> list[Row]:
             sections[-1].append(row)
         after_empty = not row.filled
     sizes = [sum(row.numbers for row in section) for section in sections]
-    if not max(sizes):
-        raise InputError("holds no numbers")
     for section, size in zip(sections, sizes, strict=True):
-        is_table = sum(row.numbers > 1 and 2 * row.numbers >= row.filled for row in section) > 1
+        numeric = sum(row.numbers > 1 and 2 * row.numbers >= row.filled for row in section)
+        is_table = numeric > max(1, len(section) / 2)
         if size == max(sizes) or (is_table and size >= _MINOR_SECTION * max(sizes)):
             break
     return section
@@ -210,7 +213,7 @@ def _has_fractions(row: Row) -> bool:
 
 def _below_one_header(rows: list[Row], header: int, start: int, columns: Columns) -> int:
     """Rows with only a label are data there. Under several headers, pandas names its index so."""
-    if header and columns.is_full(rows[header - 1]):
+    if header and columns.names_groups(rows[header - 1]):
         return start
     labelled = (i for i in range(header + 1, start) if rows[i].filled)
     return next((i for i in labelled if not columns.is_comment(rows[i])), start)
@@ -227,22 +230,12 @@ def _headers(above: Sequence[Row], columns: Columns, named: bool) -> list[Row]:
         elif columns.is_full(row) and not short and not _is_remark_with_number(row, columns):
             headers.insert(0, row)
         elif headers:
-            groups = columns.fits(row) and sum(map(bool, row.cells[1:])) > 1
-            return [row] * groups + headers
-        elif row.extent > columns.width > 1 and row.filled <= columns.width + 2 and _names(row):
-            raise InputError(
-                f"the header on line {row.line} has more cells than the {columns.width} of a row"
-            )
+            return [row] * columns.names_groups(row) + headers
     return headers[-_MOST_HEADER_ROWS:]
 
 
 def _is_remark_with_number(row: Row, columns: Columns) -> bool:
     return row.numbers > 0 and ((_is_remark(row, columns) and row.filled == 2) or _is_size(row))
-
-
-def _names(row: Row) -> bool:
-    """Whether the cells may be names. A title that was split at its commas or spaces may not."""
-    return not row.numbers and all(len(cell.split()) == 1 for cell in row.cells[: row.extent])
 
 
 def _commented_header(above: Sequence[Row], columns: Columns) -> list[Row]:

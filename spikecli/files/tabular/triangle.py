@@ -33,7 +33,7 @@ def _staircase(rows: Iterable[Row], step: int) -> list[tuple[int, int]]:
 
 def _padded(grid: Grid, first: Row, step: int) -> Grid | None:
     labels = int(first.kinds[0] == WORD)
-    rows = (row for row in all_rows(grid) if row.filled and row.line >= first.line)
+    rows = (row for row in all_rows(grid, first.line - 1) if row.filled)
     lengths = dict(_staircase(rows, step))
     if not labels and min(lengths.values()) == 2:  # the rows are numbered
         labels = 1

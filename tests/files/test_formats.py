@@ -1,0 +1,327 @@
+"""Binary formats, written by their own libraries, give what those libraries read."""
+
+import bz2
+import gzip
+import lzma
+import sys
+import tracemalloc
+import warnings
+import zipfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import scipy.io
+from scipy import sparse
+
+from spikecli import InputError, read
+from spikecli.files.machine import memory_budget
+
+Y = np.array([[1.5, 0, 3.25], [0, 0.5, -6.5], [-0.75, 9.5, 0], [2.5, 0, 4.125]])
+ROWS, COLUMNS, KINDS = ("w", "x", "y", "z"), ("a", "b", "c"), ("oak", "ash", "oak", "ash")
+
+
+def same(table, values=Y):
+    return np.array_equal(table.dense, values, equal_nan=True)
+
+
+@pytest.fixture
+def netcdf():
+    with warnings.catch_warnings(action="ignore"):  # it was compiled against another NumPy
+        import netCDF4
+    return netCDF4
+
+
+@pytest.mark.parametrize("version", ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF4"])
+@pytest.mark.parametrize(
+    ("dtype", "attributes", "stored", "expected"),
+    [
+        ("f4", {}, 9.969209968386869e36, np.nan),
+        ("i2", {"valid_range": np.array([0, 100], "i2")}, 32000, np.nan),
+        ("i1", {"_Unsigned": "true"}, -56, 200),
+        ("i2", {"scale_factor": 0.5, "add_offset": 1.0}, 100, 51),
+    ],
+)
+def test_netcdfs_conventions(netcdf, version, dtype, attributes, stored, expected):
+    with netcdf.Dataset("y.nc", "w", format=version) as file:
+        variable = file.createVariable("y", dtype, [file.createDimension(d, 2) for d in "tx"])
+        variable.setncatts(attributes)
+        variable.set_auto_maskandscale(False)
+        variable[:] = [[stored, 2], [4, 6]]
+    assert np.array_equal(read("y.nc").values[0, 0], expected, equal_nan=True)
+
+
+def test_a_climate_field_is_found_among_its_coordinates(netcdf):
+    field = np.arange(2400.0).reshape(4, 1, 20, 30)
+    with netcdf.Dataset("y.nc", "w", format="NETCDF3_CLASSIC") as file:
+        for name, size in zip(("time", "level", "y", "x", "ends"), (*field.shape, 2), strict=True):
+            file.createDimension(name, size)
+        time = file.createVariable("time", "f8", ["time"])
+        time.setncatts({"units": "days since 2001-01-01", "bounds": "time_ends"})
+        time[:] = range(4)
+        file.createVariable("time_ends", "f8", ["time", "ends"])[:] = 1
+        file.createVariable("z", "f8", ["time", "level", "y", "x"])[:] = field
+    table = read("y.nc")
+    assert same(table, field.reshape(4, -1))
+    assert (table.image_shape, table.row_labels[1]) == ((20, 30), "2001-01-02")
+    Path("cut.nc").write_bytes(Path("y.nc").read_bytes()[:-2000])
+    with pytest.raises(InputError, match="truncated"):
+        read("cut.nc")
+
+
+@pytest.fixture
+def linked():
+    """Files in another folder than the working one, whose arrays lie in part.h5."""
+    Path("in").mkdir()
+    with h5py.File("in/part.h5", "w") as file:
+        file["y"] = Y
+    with h5py.File("in/external.h5", "w") as file:
+        file["y"] = h5py.ExternalLink("part.h5", "y")
+    with h5py.File("in/virtual.h5", "w") as file:
+        layout = h5py.VirtualLayout(Y.shape, float)
+        layout[:] = h5py.VirtualSource("part.h5", "y", Y.shape)
+        file.create_virtual_dataset("y", layout)
+
+
+@pytest.mark.parametrize("name", ["in/external.h5", "in/virtual.h5"])
+def test_hdf5_links_are_followed_and_count_as_sources(linked, name):
+    table = read(name)
+    assert same(table) and [path.name for path in table.sources] == [Path(name).name, "part.h5"]
+    with h5py.File("in/part.h5", "r+") as file:
+        file["y"][0, 0] = 7
+    assert read(name).digest != table.digest
+    Path("in/part.h5").unlink()
+    with pytest.raises(InputError, match=r"part\.h5:/?y, which is not there"):
+        read(name)
+
+
+def test_hdf5_with_a_user_block_a_soft_link_and_labels():
+    with h5py.File("y.dat", "w", userblock_size=2048) as file:
+        file["raw/y"], file["raw/genes"], file["entry/data"] = Y, COLUMNS, h5py.SoftLink("/raw/y")
+        file["entry/loop"] = h5py.SoftLink("/entry")
+    assert all(same(read(name)) for name in ("y.dat", "y.dat:entry/data", "y.dat:/raw/y"))
+    assert read("y.dat:raw/y").column_labels == COLUMNS
+
+
+@pytest.mark.parametrize("name", ["y.npz", "y.mat"])
+def test_vectors_beside_the_matrix_label_it(name):
+    arrays = {"X": Y, "labels": np.array(KINDS), "batch": [1, 1, 2, 2], "weight": [0.5, 1, 2, 3]}
+    if name == "y.npz":
+        np.savez(name, **arrays, columns=COLUMNS, pickled=np.array(ROWS, object))
+    else:
+        scipy.io.savemat(name, arrays | {"columns": np.array(COLUMNS, object)})
+    for table in (read(name), read(f"{name}:X")):
+        assert same(table) and table.notes[0] == "read the array 'X', 4 x 3"
+        assert table.text_columns == {"labels": KINDS, "batch": ("1", "1", "2", "2")}
+        assert (table.row_labels, table.column_labels) == (None, COLUMNS)
+
+
+def test_matlab_4_structs_and_cells():
+    scipy.io.savemat("y.mat", {"Y": Y}, format="4")
+    assert same(read("y.mat"))
+    scipy.io.savemat("y.mat", {"s": {"inner": {"data": Y, "names": np.array(ROWS, object)}}})
+    table = read("y.mat")
+    assert same(table) and table.row_labels == ROWS
+    cells = np.empty(2, object)
+    cells[:] = Y + 1, Y
+    scipy.io.savemat("y.mat", {"s": {"data": Y}, "conc": Y[:, :2], "c": cells})
+    with pytest.raises(InputError, match=r"conc, s\.data, c\{1\}, c\{2\}"):
+        read("y.mat")
+    assert same(read("y.mat:s.data")) and same(read("y.mat:c{2}"))
+
+
+def test_matlab_73_offers_only_arrays_of_numbers():
+    def add(name, kind, values, **attributes):
+        file[name] = values
+        file[name].attrs.update(MATLAB_class=np.bytes_(kind), **attributes)
+        return file[name].ref
+
+    with h5py.File("y.mat", "w", userblock_size=512) as file:
+        file.create_group("s").attrs["MATLAB_class"] = np.bytes_("struct")
+        add("s/Y", "double", Y.T)
+        add("T", "table", np.ones((6, 2), "u4"), MATLAB_object_decode=3)
+        add("nothing", "double", np.zeros((2, 2), "u8"), MATLAB_empty=1)
+        names = [add(f"#refs#/{name}", "char", [[ord(name)]]) for name in ROWS]
+        add("s/names", "cell", np.array([names], h5py.ref_dtype))
+    with open("y.mat", "r+b") as stream:
+        stream.write(b"MATLAB 7.3 MAT-file")
+    table = read("y.mat")
+    assert same(table) and table.row_labels == ROWS and "'s.Y'" in table.notes[0]
+
+
+@pytest.mark.parametrize("storage", [np.array, sparse.csr_matrix, sparse.csc_matrix])
+def test_anndata(storage, monkeypatch):
+    import anndata
+
+    obs = pd.DataFrame({"kind": pd.Categorical(KINDS), "depth": [0.1, 0.2, 0.3, 0.4]}, ROWS)
+    data = anndata.AnnData(storage(Y), obs, pd.DataFrame(index=COLUMNS), layers={"counts": 2 * Y})
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        data.write_h5ad("y.h5ad")
+    for table in (read("y.h5ad"), read(data)):
+        assert same(table) and table.is_sparse == (storage is not np.array)
+        assert (table.row_labels, table.column_labels) == (ROWS, COLUMNS)
+        assert table.text_columns == {"kind": KINDS}
+    layer = read("y.h5ad:counts")
+    assert same(layer, 2 * Y) and layer.row_labels == ROWS
+    monkeypatch.setitem(sys.modules, "anndata", None)
+    bare = read("y.h5ad")
+    assert same(bare) and "spikecli[anndata]" in bare.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("prefix", "features", "end"), [("", "features", ".gz"), ("GSM1_", "genes", "")]
+)
+def test_a_cell_ranger_folder_has_cells_in_rows(prefix, features, end):
+    Path("run").mkdir()
+    opener = gzip.open if end else open
+    with opener(f"run/{prefix}matrix.mtx{end}", "wb") as stream:
+        scipy.io.mmwrite(stream, sparse.coo_array(Y.T))
+    for name, rows in ((features, [f"id{c}\t{c}" for c in COLUMNS]), ("barcodes", ROWS)):
+        with opener(f"run/{prefix}{name}.tsv{end}", "wt") as stream:
+            stream.write("\n".join(rows) + "\n")
+    table = read("run")
+    assert same(table) and table.is_sparse and len(table.sources) == 3
+    assert (table.row_labels, table.column_labels) == (ROWS, COLUMNS)
+    with opener(table.sources[-1], "wt") as stream:
+        stream.write("one\n")
+    with pytest.raises(InputError, match="3 features and 1 barcodes"):
+        read("run")
+
+
+@pytest.mark.parametrize(
+    ("group", "ids", "names"),
+    [("matrix", "features/id", "features/name"), ("GRCh38", "genes", "gene_names")],
+)
+def test_a_cell_ranger_file_has_cells_in_rows(group, ids, names):
+    counts = sparse.csc_array(Y.T)
+    parts = {part: getattr(counts, part) for part in ("data", "indices", "indptr", "shape")}
+    texts = {"barcodes": ROWS, ids: ("1", "2", "3"), names: COLUMNS}
+    with h5py.File("y.h5", "w") as file:
+        for key, values in (parts | {k: np.array(v, "S") for k, v in texts.items()}).items():
+            file[f"{group}/{key}"] = values
+    table = read("y.h5")
+    assert same(table) and (table.row_labels, table.column_labels) == (ROWS, COLUMNS)
+
+
+def test_a_sparse_matrix_with_impossible_indices_is_refused():
+    parts = {"data": [1.0, 2.0], "indices": [0, 10**8], "indptr": [0, 1, 2]}
+    np.savez("y.npz", format=b"csr", shape=(2, 2), **parts)
+    with pytest.raises(InputError, match="indices"):
+        read("y.npz")
+
+
+@pytest.mark.parametrize("kind", ["parquet", "feather"])
+def test_arrow_files(kind, monkeypatch):
+    frame = pd.DataFrame(Y, ROWS, COLUMNS).assign(n=pd.array([1, None, 3, 4]), kind=KINDS)
+    getattr(frame, f"to_{kind}")("y.data")
+    table = read("y.data")
+    assert same(table, np.column_stack([Y, [1, np.nan, 3, 4]]))
+    assert (table.row_labels, table.text_columns) == (ROWS, {"kind": KINDS})
+    monkeypatch.setitem(sys.modules, f"pyarrow.{kind}", None)
+    with pytest.raises(InputError, match=r"pip install 'spikecli\[parquet\]'"):
+        read("y.data")
+
+
+@pytest.mark.parametrize("library", [gzip, bz2, lzma])
+def test_compressed_matrix_market_with_one_percent_sign(library):
+    text = b"%MatrixMarket matrix coordinate real general\n2 3 2\n1 1 0.5\n2 3 1.5\n"
+    Path("y").write_bytes(library.compress(text))
+    assert same(read("y"), [[0.5, 0, 0], [0, 0, 1.5]])
+
+
+def workbook(rows, edit=None):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    if edit:
+        edit(book.active)
+    book.save("y.xlsx")
+    return "y.xlsx"
+
+
+def rewrite_sheet(old, new):
+    with zipfile.ZipFile("y.xlsx") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    assert old in members[sheet := "xl/worksheets/sheet1.xml"]
+    with zipfile.ZipFile("y.xlsx", "w") as archive:
+        for name, content in (members | {sheet: members[sheet].replace(old, new)}).items():
+            archive.writestr(name, content)
+
+
+def test_a_number_in_a_workbook_never_passes_through_text():
+    table = read(workbook([[1.234, 2.345], [4.125, "1,5"], [1.511, 7.255]]))
+    assert same(table, [[1.234, 2.345], [4.125, 1.5], [1.511, 7.255]])
+
+
+def test_a_merged_label_stands_on_each_of_its_rows():
+    rows = [[label, *row] for label, row in zip(("a", None, "b", None), Y.tolist(), strict=True)]
+    table = read(workbook(rows, lambda sheet: [*map(sheet.merge_cells, ("A1:A2", "A3:A4"))]))
+    assert same(table) and table.row_labels == ("a", "a", "b", "b")
+
+
+def test_a_formula_is_a_gap_only_if_it_gave_the_empty_text():
+    workbook([[1.5, 2.5], [3.5, '=IF(1>0,"",1)'], [0.5, 4.5]])
+    rewrite_sheet(b'ref="A1:B3"', b'ref="A1"')
+    with pytest.raises(InputError, match="row 2, column 2 is a formula with no value"):
+        read("y.xlsx")
+    rewrite_sheet(b'<c r="B2"', b'<c r="B2" t="str"')
+    assert same(read("y.xlsx"), [[1.5, 2.5], [3.5, np.nan], [0.5, 4.5]])
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("value", [None, "x", 5])
+@pytest.mark.parametrize("place", ["XFD20000", "XFD2", "A1000000"])
+def test_a_stray_cell_far_from_the_table_costs_nothing(place, value):
+    def stray(sheet):
+        sheet[place].value, sheet[place].number_format = value, "0.0"
+
+    table = read(workbook(Y.tolist(), stray))
+    assert same(table) and ("far from the table" in table.notes[-1]) == (value is not None)
+    assert peak_bytes(lambda: read("y.xlsx")) < 5e6
+
+
+def test_what_exceeds_the_budget_is_refused_before_it_is_read(netcdf):
+    with h5py.File("y.h5", "w") as file:
+        file.create_dataset("y", (4000, 4000), "u1", chunks=True, compression="gzip")
+    with netcdf.Dataset("y.nc", "w") as file:
+        file.createVariable("y", "f4", [file.createDimension(d, 4000) for d in "tx"], zlib=True)
+    Path("y.mtx").write_text("%%MatrixMarket matrix coordinate real general\n9999 9999 9000000\n")
+    Path("y.csv").write_text("1.5,2.5,3.5,4.5\n" * 400_000)
+    scipy.io.savemat("y.mat", {"y": np.zeros((2000, 2000), "u1")})
+    pd.DataFrame({"a": np.zeros(10**6), "b": 1.0}).to_parquet("y.parquet")
+
+    def refused(name):
+        with memory_budget(2e7), pytest.raises(InputError, match=r"0\.02 GB is free"):
+            read(name)
+
+    for name in ("y.h5", "y.nc", "y.mtx", "y.csv", "y.mat", "y.parquet"):
+        refused(name)  # the first time, its libraries are imported
+        assert peak_bytes(lambda name=name: refused(name)) < 5e6, name
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (gzip.compress(b"X\n\0\0\0\x03\0\x04"), "R data file"),
+        (b"<!DOCTYPE html>\n<p>404 1 2</p>", "web page"),
+        (b"version https://git-lfs.github.com/spec/v1\nsize 12\n", "git lfs pull"),
+        (b"[[1, 2],\n [3, 4]]", "JSON"),
+        (np.random.default_rng(0).bytes(4000), "not text"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(content, cause, caplog):
+    Path("y.csv").write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        read("y.csv")
+    assert not caplog.records
