@@ -245,7 +245,8 @@ def workbook(rows, edit=None):
 def rewrite_sheet(old, new):
     with zipfile.ZipFile("y.xlsx") as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
-    assert old in members[sheet := "xl/worksheets/sheet1.xml"]
+    sheet = "xl/worksheets/sheet1.xml"
+    assert old in members[sheet]
     with zipfile.ZipFile("y.xlsx", "w") as archive:
         for name, content in (members | {sheet: members[sheet].replace(old, new)}).items():
             archive.writestr(name, content)

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import spikecli
 from spikecli import InputError
 from spikecli.files.readers import text
 from spikecli.files.tabular import top
+from spikecli.files.tabular.plain import parse_plain
 
 X = np.random.default_rng(1).standard_normal((12, 9)).round(3)
 NAMES = [f"band {n}" for n in range(1, 10)]
@@ -227,20 +228,32 @@ CELLS = [
     "1_0",
     "1D2",
     "0x1",
+    ".5",
+    "[1]",
+    "true",
+    "1,5",
+    "1e999",
+    "1 2",
+    "-nan",
+    "NAN",
+    "9" * 400,
     "5%",
     "é",
 ]
 ROW_NAMES = ["x", "y 1", '"a,b"', ' "q"', '"two\nlines"', "# n", "#", "", "7", "it's", '5"']
 
 
+@settings(max_examples=200)
 @given(
     odd=st.lists(st.tuples(st.integers(12, 39), st.integers(0, 3), st.integers(0, 99)), max_size=3),
     delimiter=st.sampled_from(",;\t "),
     labelled=st.booleans(),
     chunk=st.sampled_from([1, 60, 10**6]),
+    whole=st.booleans(),
 )
-def test_the_compiled_parser_agrees_with_the_careful_one(odd, delimiter, labelled, chunk):
-    rows = np.random.default_rng(0).standard_normal((40, 4)).round(2).astype(str).tolist()
+def test_the_compiled_parser_agrees_with_the_careful_one(odd, delimiter, labelled, chunk, whole):
+    values = np.random.default_rng(0).normal(0, 9, (40, 4)).round(2)
+    rows = values.astype(int if whole else float).astype(str).tolist()
     rows = [[f"r{n}"] * labelled + row[labelled:] for n, row in enumerate(rows)]
     for row, column, pick in odd:
         choices = ROW_NAMES if labelled and column == 0 else CELLS
@@ -257,20 +270,29 @@ def test_the_compiled_parser_agrees_with_the_careful_one(odd, delimiter, labelle
         patch.setattr(top, "FIRST_ROWS", 10)
         patch.setattr(text, "CHUNK_BYTES", chunk)
         quick = outcome()
-        patch.setattr(text.DelimitedText, "_parse", lambda *_: None)
+        patch.setattr(text, "parse_plain", lambda *_: None)
         assert quick == outcome()
 
 
-def test_clean_rows_reach_the_compiled_parser(monkeypatch, rng):
-    frame = pd.DataFrame(rng.standard_normal((1000, 3)), columns=[*"abc"]).assign(kind="oak")
-    counts, loadtxt = [], np.loadtxt
+@pytest.mark.parametrize(
+    "style",
+    [{}, {"sep": ";", "decimal": ","}, {"sep": " ", "na_rep": "NA"}, {"sep": "\t", "quoting": 2}],
+)
+def test_clean_rows_reach_the_compiled_parser_and_keep_every_digit(style, monkeypatch, rng):
+    values = rng.standard_normal((1000, 4)) * 10.0 ** rng.integers(-30, 30, (1000, 4))
+    if "quoting" not in style:
+        values[::7, 2:] = np.nan
+    frame = pd.DataFrame(values, columns=[*"abcd"]).add_prefix("r", axis=0).rename_axis("name")
+    frame.insert(1, "kind", "oak")
+    counts = []
 
-    def counting(*arguments, **options):
-        counts.append(len(records := loadtxt(*arguments, **options)))
-        return records
+    def counting(*arguments):
+        counts.append(len((plain := parse_plain(*arguments)).numbers))
+        return plain
 
-    monkeypatch.setattr(np, "loadtxt", counting)
-    assert same(read(frame.to_csv()), frame[[*"abc"]])
+    monkeypatch.setattr(text, "parse_plain", counting)
+    table = read(frame.to_csv(**style))
+    assert same(table, values) and table.row_labels == tuple(frame.index)
     assert sum(counts) == 1000 - top.FIRST_ROWS
 
 

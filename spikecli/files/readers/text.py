@@ -4,13 +4,9 @@ import csv
 import io
 import logging
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain, islice
-from typing import Any
-
-import numpy as np
+from itertools import chain, compress, islice
 
 from spikecli.errors import InputError
 from spikecli.files.contents import Contents
@@ -18,7 +14,8 @@ from spikecli.files.readers.source import CHUNK_BYTES, Source
 from spikecli.files.table import check_fits
 from spikecli.files.tabular.block import read_block
 from spikecli.files.tabular.body import BYTES_PER_CELL
-from spikecli.files.tabular.cells import NUMBER, Batch, Row, kind_of
+from spikecli.files.tabular.cells import NUMBER, Batch, Row
+from spikecli.files.tabular.plain import parse_plain
 
 _DELIMITERS = "\t;,| "
 _SAMPLE_LINES, _SAMPLE_WIDTH = 30, 2000
@@ -46,7 +43,8 @@ class DelimitedText:
     def __call__(self, after_line: int = 0) -> Iterator[Batch]:
         start = after_line + 1
         for lines in self._lines(after_line):
-            yield Batch(start, _split(lines, self.delimiter, start), partial(self._parse, lines))
+            parse = partial(parse_plain, lines, self.delimiter)
+            yield Batch(start, _split(lines, self.delimiter, start), parse)
             start += len(lines)
 
     def _lines(self, skipped: int) -> Iterator[list[str]]:
@@ -54,7 +52,8 @@ class DelimitedText:
             try:
                 next(islice(stream, skipped, skipped), None)
                 while lines := stream.readlines(CHUNK_BYTES):
-                    quotes = sum(line.count('"') for line in lines if '"' in line)
+                    text = "".join(lines)
+                    quotes = text.count('"') if '"' in text else 0
                     for _ in range(_MOST_LINES_IN_A_CELL):  # do not end inside a quoted cell
                         if quotes % 2 == 0 or not (line := stream.readline()):
                             break
@@ -65,20 +64,6 @@ class DelimitedText:
                     yield lines
             except UnicodeDecodeError as error:
                 raise InputError("mixes text encodings; save it as UTF-8") from error
-
-    def _parse(self, lines: list[str], dtype: np.dtype) -> Any:
-        delimiter = self.delimiter.strip(" ") or None
-        if dtype.hasobject:  # NumPy would take a comment for a label, and keep a late quote
-            odd_start = any(line.lstrip('" ').startswith("#") for line in lines)
-            late_quote = delimiter and any(' "' in line for line in lines)
-            if odd_start or late_quote:
-                return None
-        try:
-            with warnings.catch_warnings(action="ignore"):  # that all lines are blank
-                records = np.loadtxt(lines, dtype, None, delimiter, ndmin=1, quotechar='"')
-        except ValueError:
-            return None
-        return records if len(records) == len(lines) else None
 
 
 def _check_size(source: Source) -> None:
@@ -122,8 +107,8 @@ def _find_delimiter(batches: Iterable[list[str]]) -> str:
         return [row for line in sample for row in _split([line], delimiter) if len(row.cells) > 1]
 
     def score(delimiter: str) -> int:
-        cells = chain.from_iterable(row.cells for row in rows(delimiter))
-        return sum(len(cell) + 1 for cell in cells if kind_of(cell) == NUMBER)
+        numbers = (compress(row.cells, row.kinds == NUMBER) for row in rows(delimiter))
+        return sum(len(cell) + 1 for cell in chain.from_iterable(numbers))
 
     def is_ragged(delimiter: str) -> bool:
         return len({len(row.cells) for row in rows(delimiter)[: len(sample) // 2 + 1]}) > 1

@@ -167,8 +167,8 @@ def _assemble(body: Body, edges: Edges, notes: list[str], fixed: bool) -> Conten
     if text:
         notes.append(f"took {listed(keys)} as labels")
     if not fixed:
-        first_column = row_labels or body.texts(numeric[0], values)[start:]
-        rows = count_summaries(matrix, first_column, "row", notes)
+        stray = body.texts(numeric[0], values)[start:] if body.words.get(numeric[0]) else None
+        rows = count_summaries(matrix, row_labels or stray, "row", notes)
         matrix = matrix[: len(matrix) - rows]
         labels = names and [names[column] for column in numeric]
         numeric = numeric[: len(numeric) - count_summaries(matrix.T, labels, "column", notes)]

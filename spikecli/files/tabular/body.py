@@ -12,7 +12,7 @@ from spikecli.errors import InputError
 from spikecli.files import machine
 from spikecli.files.contents import Texts, as_texts
 from spikecli.files.table import check_fits
-from spikecli.files.tabular.cells import GAP, NUMBER, WORD, Batch, Grid, Row, parse_cells
+from spikecli.files.tabular.cells import GAP, NUMBER, WORD, Batch, Grid, Row, Split, parse_cells
 from spikecli.files.tabular.top import Top
 
 BYTES_PER_CELL = 16
@@ -41,6 +41,7 @@ class Body:
         self._top = top
         self._texts: dict[int, list[str]] = {column: [] for column in _read_as_text(top)}
         self._parsed = [c for c in range(self.columns.width) if c not in self._texts]
+        self._split = Split(self.columns.width, _longest_run(self._parsed), decimal_comma)
         self._numbers = array("d")
         self._undecided: list[Row] = []
         self._most_cells = machine.usable_memory() // BYTES_PER_CELL
@@ -69,31 +70,32 @@ class Body:
         return as_texts(words.get(row, x) for row, x in enumerate(values[:, column].tolist()))
 
     def _take(self, batch: Batch) -> None:
-        if self._undecided or self.decimal_comma or not self._take_plain(batch):
+        if self._undecided or not self._take_plain(batch):
             for row in batch.rows:
                 if not self.second_table:
                     self._take_row(row)
 
     def _take_plain(self, batch: Batch) -> bool:
-        """Rows with nothing odd about them, in one call of the compiled parser."""
-        runs = [[*run] for _, run in groupby(range(self.columns.width), self._field)]
-        fields = [(str(r[0]), object if r[0] in self._texts else float, (len(r),)) for r in runs]
-        if (records := batch.parse(np.dtype(fields))) is None:
+        """Take the whole batch at once, if all its rows hold numbers and nothing odd."""
+        if (plain := batch.parse(self._split)) is None:
             return False
-        values = np.full((len(records), self.columns.width), np.nan)
-        for run in runs:
-            if run[0] not in self._texts:
-                values[:, run[0] : run[-1] + 1] = records[str(run[0])]
-        if np.isinf(values).any():
+        width, run = self.columns.width, self._split.run
+        others = dict(zip([*range(run.start), *range(run.stop, width)], plain.others, strict=True))
+        values = plain.numbers
+        if others:
+            values = np.full((len(values), width), np.nan)
+            values[:, run.start : run.stop] = plain.numbers
+        for column in others.keys() - self._texts.keys():
+            values[:, column], unread = parse_cells(others[column], self.decimal_comma)
+            if unread:
+                return False
+        if (gaps := np.isnan(values)).any() and gaps.all(axis=1).any():
             return False
         for column, texts in self._texts.items():
-            texts += map(str.strip, records[str(column)][:, 0])
-        self.lines.extend(range(batch.start, batch.start + len(values)))
+            texts += others[column]
+        self.lines.frombytes(np.arange(batch.start, batch.start + len(values), dtype="q").tobytes())
         self._store(values)
         return True
-
-    def _field(self, column: int) -> int:
-        return column if column in self._texts else -1
 
     def _take_row(self, row: Row) -> None:
         columns = self.columns
@@ -211,4 +213,13 @@ def _read_as_text(top: Top) -> list[int]:
     found = {*columns.text, *range(margin), *range(columns.least_width, columns.width)}
     if any(_IDENTIFIER.fullmatch(row.cells[0]) for row in rows):
         found.add(0)
-    return sorted(found) if len(found) < columns.width else sorted(columns.text)
+    if len(columns.text) == columns.width:
+        raise InputError("has no column of numbers")
+    return sorted(found if len(found) < columns.width else columns.text)
+
+
+def _longest_run(columns: list[int]) -> range:
+    """The most neighbouring columns among `columns`."""
+    runs = ([*run] for _, run in groupby(enumerate(columns), lambda pair: pair[1] - pair[0]))
+    longest = max(runs, key=len)
+    return range(longest[0][1], longest[-1][1] + 1)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -88,15 +88,30 @@ class Row:
         return first.startswith("#") and not _SHEET_ERROR.fullmatch(first)
 
 
+class Split(NamedTuple):
+    """How to parse rows of `width` cells at once: the columns `run` hold only numbers and gaps."""
+
+    width: int
+    run: range
+    decimal_comma: bool
+
+
+class Plain(NamedTuple):
+    """Rows that were parsed at once: the numbers of the run, and the cells of each other column."""
+
+    numbers: Floats
+    others: list[list[str]]
+
+
 class Batch(NamedTuple):
     """Consecutive rows from line `start` on.
 
-    `parse` reads them all as records of a given type in compiled code, or else returns None.
+    `parse` reads them all at once in compiled code, or else returns None.
     """
 
     start: int
     rows: Iterable[Row]
-    parse: Callable[[np.dtype], Any] = lambda dtype: None
+    parse: Callable[[Split], Plain | None] = lambda split: None
 
 
 class Grid(Protocol):

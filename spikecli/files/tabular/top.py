@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 
 from spikecli.core.types import Floats
-from spikecli.errors import InputError
 from spikecli.files.tabular.cells import NUMBER, WORD, Row, parse_cells
 
 FIRST_ROWS, FIRST_CELLS, FEWEST_FIRST_ROWS = 400, 30_000, 8
