@@ -1,0 +1,202 @@
+"""Factors of a whitened matrix under learned priors: the one function that callers need."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.factors.blocks import Block, units_along
+from spikecli.core.factors.new_rows import BlockDenoiser, RowDenoiser, checked_gains
+from spikecli.core.factors.output import Caveat, Factors, factor
+from spikecli.core.factors.residual import crowded, excess_noise, neighbour_correlations
+from spikecli.core.factors.search import Clusters, Given, families
+from spikecli.core.factors.start import Components, Start, Svd, with_white_bulk
+from spikecli.core.factors.step import Side, initial_state, step
+from spikecli.core.linalg.iteration import iterate
+from spikecli.core.types import Floats, Schedule, Status
+
+_TOLERANCE = 2e-4
+"""A change per degree of freedom, on which scale PCA's own error is about 1."""
+_LEAST_STEPS = 3
+"""The third step holds the second search for priors, which is the first on AMP's own messages."""
+_MOST_LEARNED = 30
+"""The joint prior's cost grows as the square of the rank, and takes many seconds by this one."""
+_TRUSTED_COLOUR, _TRUSTED_CORRELATION = 0.25, 0.08
+"""Beyond either, intervals cover too little. Shared noise leaks each entry of a factor into its
+neighbours, which the Onsager term of independent noise does not take back."""
+_LEARNABLE_COLOUR = 2.0
+"""Beyond this the residual is mostly further signal, and a prior would only distort the factors."""
+
+
+class _Run(NamedTuple):
+    """The `block` that was estimated from these `components`, and how its iteration ended."""
+
+    block: Block
+    components: Components
+    steps: int = 0
+    status: Status = "converged"
+
+
+def fit_factors(
+    matrix: Floats,
+    rank: int,
+    *,
+    symmetric: bool = False,
+    seed: int = 0,
+    svd: Svd | None = None,
+    row_gains: Floats | None = None,
+    column_gains: Floats | None = None,
+    left_prior: Given = None,
+    right_prior: Given = None,
+    max_steps: int = 30,
+) -> Factors:
+    """Estimate the signal's `rank` leading components by AMP, learning each side's prior.
+
+    matrix: signal plus noise of about unit variance, centred if need be, without gaps.
+    rank: from 1 to the shorter side. Components that AMP cannot improve come from shrunk PCA.
+    symmetric: whether the matrix is. The sides then share one prior and one set of gains, and
+        left = right @ (a symmetric matrix), which holds the eigenvalues' signs.
+    seed: for the starts of the search for clusters.
+    svd: the matrix's singular triplets, with at least `rank` vectors. A residual that is not
+        white takes all vectors of the shorter side, which are computed unless they are here.
+    row_gains, column_gains: what whitening multiplied each row and column by.
+    left_prior, right_prior: a known law of that side's entries, up to a scale and a shift for
+        each component, or `Clusters` to have its rows grouped.
+    max_steps: the limit on AMP's steps. It usually settles in under ten.
+    """
+    matrix = np.asarray(matrix, dtype=float)
+    if max_steps < 1:
+        raise ValueError(f"max_steps must be at least 1, not {max_steps}")
+    _check(matrix, rank, symmetric, svd, (left_prior, right_prior))
+    rows, columns = matrix.shape
+    row_gains = checked_gains(row_gains, rows, "row_gains")
+    column_gains = checked_gains(column_gains, columns, "column_gains")
+    if symmetric:
+        left_prior = right_prior = right_prior or left_prior
+        row_gains = column_gains = row_gains if column_gains is None else column_gains
+
+    svd = svd or Svd.of(matrix, rank)
+    start, correlations = Start.of(svd, rank), neighbour_correlations(matrix, svd, rank)
+    caveat, given = _caveat(start, correlations), bool(left_prior or right_prior)
+    learned, runs = _learnable(start, given), []
+    if learned:
+        leading = start.components.take(slice(learned))
+        # Components that are not learned join the bulk, so that AMP does not drift to them.
+        if start.coloured or learned < start.components.outliers:
+            white = with_white_bulk(matrix, svd, leading)
+        else:
+            white = matrix / start.noise
+        excess = excess_noise(white, leading)
+        if crowded(excess, leading) and not start.noise_free:
+            learned, caveat = learned if given else 0, "crowded"
+    if learned:
+        left = Side(white, excess, families(left_prior, rows, correlations[0]), _unit(row_gains))
+        choices = families(right_prior, columns, correlations[1])
+        right = Side(white.T, excess.T, choices, _unit(column_gains))
+        runs.append(_run(left, right, leading, seed, Schedule(max_steps, _TOLERANCE, 0.0)))
+    if learned < rank:
+        trailing = start.components.take(slice(learned, None))
+        runs.append(_Run(Block.of_pca(trailing), trailing))
+
+    lefts, rights, denoisers = [], [], []
+    for block, components, _, _ in runs:
+        block = block.symmetrised() if symmetric else block
+        to_left, to_right = block.directions()
+        lefts.append((block.left, to_left))
+        rights.append((block.right, to_right))
+        units = units_along(block.left.basis, components.right, components.units)
+        denoisers.append(BlockDenoiser.of(block.left, units, to_left, _gain_unit(row_gains)))
+    summarise = partial(factor, outliers=start.components.outliers, trusted=caveat is None)
+    return Factors(
+        left=summarise(lefts, grouped=isinstance(left_prior, Clusters)),
+        right=summarise(rights, grouped=isinstance(right_prior, Clusters)),
+        outliers=start.components.outliers,
+        learned=learned,
+        error=_expected_error([run.block for run in runs]),
+        pca_error=_expected_error([Block.of_pca(start.components)]),
+        noise=start.noise,
+        caveat=caveat,
+        steps=runs[0].steps,
+        status=runs[0].status,
+        denoiser=RowDenoiser(denoisers),
+    )
+
+
+def _learnable(start: Start, given: bool) -> int:
+    """How many leading components AMP takes on. A prior that was given is always used."""
+    components = start.components
+    half = min(len(components.left), len(components.right)) // 2
+    most = min(len(components.values), half, _MOST_LEARNED)
+    if given:
+        return min(most, max(components.outliers, 1))
+    if start.noise_free or start.colour > _LEARNABLE_COLOUR:
+        return 0
+    # Within the bulk a singular vector is noise, and so would be a prior fitted to it.
+    return min(most, components.outliers)
+
+
+def _run(left: Side, right: Side, components: Components, seed: int, schedule: Schedule) -> _Run:
+    """AMP, ending on the shorter side.
+
+    Only the side that is denoised last has seen the other's final estimate. For the other, the
+    factor that is reported differs from the one that was denoised by a small linear map. On the
+    short side of a tall matrix, whose entries are large against their sds, that would be many sds.
+    """
+    if len(left.matrix) < len(right.matrix):
+        run = _run(right, left, components.transposed(), seed, schedule)
+        return run._replace(block=run.block.transposed(), components=components)
+    advance = partial(step, (left, right), seed)
+    result = iterate(advance, initial_state(components), schedule, least_steps=_LEAST_STEPS)
+    return _Run(
+        Block.of_amp(result.state, components), components, result.iterations, result.status
+    )
+
+
+def _caveat(start: Start, correlations: Floats) -> Caveat | None:
+    if start.noise_free:
+        return "noise_free"
+    if start.high_rank:
+        return "high_rank"
+    if start.colour > _TRUSTED_COLOUR or correlations.max() > _TRUSTED_CORRELATION:
+        return "correlated_noise"
+    return None
+
+
+def _expected_error(blocks: list[Block]) -> float:
+    estimate, signal = np.sum([block.energies() for block in blocks], axis=0)
+    return float(1 - estimate / signal)
+
+
+def _gain_unit(gains: Floats | None) -> float | None:
+    return None if gains is None else float(np.sqrt(np.mean(gains**2)))
+
+
+def _unit(gains: Floats | None) -> Floats:
+    """The gains as a column whose mean square is 1."""
+    return np.ones((1, 1)) if gains is None else gains[:, None] / _gain_unit(gains)
+
+
+def _check(
+    matrix: Floats,
+    rank: int,
+    symmetric: bool,
+    svd: Svd | None,
+    priors: tuple[Given, Given],
+) -> None:
+    if matrix.ndim != 2 or min(matrix.shape) < 2 or not np.isfinite(matrix).all():
+        raise ValueError("the matrix must have two rows and two columns, and finite values only")
+    shorter = min(matrix.shape)
+    if not 1 <= rank <= shorter:
+        raise ValueError(f"the rank must be from 1 to {shorter}, not {rank}")
+    if symmetric and len(matrix) != matrix.shape[1]:
+        raise ValueError(f"a symmetric matrix must be square, not {matrix.shape}")
+    if symmetric and all(priors) and priors[0] != priors[1]:
+        raise ValueError("a symmetric matrix has one factor, so it cannot have two priors")
+    if svd is not None:
+        left, values, right = svd
+        fits = (len(left), len(right)) == matrix.shape and len(values) == shorter
+        if not fits or min(left.shape[1], right.shape[1]) < rank:
+            raise ValueError(f"the SVD must hold {shorter} values and {rank} pairs of vectors")
+    for prior, size in zip(priors, matrix.shape, strict=True):
+        if isinstance(prior, Clusters) and prior.count is not None and not 0 < prior.count < size:
+            raise ValueError(f"the number of clusters must be from 1 to {size - 1}")

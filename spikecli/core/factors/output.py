@@ -1,0 +1,119 @@
+"""The fitted factors, with their uncertainties."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from spikecli.core.factors.new_rows import RowDenoiser
+from spikecli.core.factors.step import Estimate
+from spikecli.core.priors.empirical.joint import JointPrior
+from spikecli.core.priors.empirical.protocol import Structure
+from spikecli.core.types import Floats, Status
+
+_PRESENT = 0.2
+"""An entry counts as really there if it exceeds this share of its factor's root mean square."""
+_TINY = 1e-300
+
+Caveat = Literal["noise_free", "crowded", "correlated_noise", "high_rank"]
+"""Why a fit does less than usual. Each leaves it without `sd` and `sure`.
+
+noise_free: the matrix has exactly this rank, and the factors are those of its SVD.
+crowded: the components sit on the noisiest entries, so no prior was learned.
+correlated_noise: neighbours share their noise, or the residual's spectrum is far from white.
+    If it is very far, no prior was learned.
+high_rank: the rank is over half the shorter side, which leaves too little to check the noise.
+"""
+
+
+class Groups(NamedTuple):
+    """Each row's likeliest cluster, numbered from the largest, and the chance that it is right."""
+
+    labels: Floats
+    probability: Floats
+
+
+class Factor(NamedTuple):
+    """One side of the fit. `mean`, `sd` and `sure` are (row, component).
+
+    The truth that they speak of is the signal's factor in the mixing that was reported:
+    U* = S·V·(VᵀV)⁻¹ for the left side, and V* = Sᵀ·U·(UᵀU)⁻¹ for the right.
+
+    mean: the posterior mean.
+    sd: the posterior sd, or None where the fit has a caveat.
+    sure: the chance that an entry has the sign shown and is not negligible, or None likewise.
+    accuracy: each component's expected cos² with the truth, or 0 past the fit's `outliers`.
+    structure: what the prior of the learned components looks like.
+    groups: the rows' clusters, if those were asked for or found.
+    """
+
+    mean: Floats
+    sd: Floats | None
+    sure: Floats | None
+    accuracy: Floats
+    structure: Structure
+    groups: Groups | None
+
+
+class Factors(NamedTuple):
+    """A fit of the matrix's signal as left.mean @ right.mean.T. Right factors have norm 1.
+
+    outliers: how many components stand outside the noise's bulk. The others have an `accuracy`
+        and a `sure` of 0, and their `sd` is no more than a guess.
+    learned: how many leading components AMP estimated. The others are those of shrunk PCA.
+    error, pca_error: the expected ‖Ŝ − S‖²/‖S‖² of this fit, and of shrunk PCA.
+    noise: the noise sd that the residual shows, which is about 1 for a whitened matrix.
+    denoiser: the left factors of new rows.
+    """
+
+    left: Factor
+    right: Factor
+    outliers: int
+    learned: int
+    error: float
+    pca_error: float
+    noise: float
+    caveat: Caveat | None
+    steps: int
+    status: Status
+    denoiser: RowDenoiser
+
+
+def factor(
+    blocks: Sequence[tuple[Estimate, Floats]], outliers: int, trusted: bool, grouped: bool
+) -> Factor:
+    """One side of all blocks, each given as its estimate and the directions of its factors."""
+    summaries = [_summary(estimate, directions) for estimate, directions in blocks]
+    mean, variance, sure = (np.hstack(each) for each in zip(*summaries, strict=True))
+    energy = np.sum(mean**2, axis=0)
+    accuracy = energy / (energy + variance.sum(0) + _TINY)
+    accuracy[outliers:] = sure[:, outliers:] = 0
+    leading = blocks[0][0]
+    structure, groups = leading.prior.structure(), None
+    if isinstance(leading.prior, JointPrior) and (grouped or structure.kind == "clustered"):
+        groups = _groups(leading.prior.memberships(leading.message))
+        structure = Structure("clustered", count=leading.prior.mixture.clusters)
+    if not trusted:
+        return Factor(mean, None, None, accuracy, structure, groups)
+    return Factor(mean, np.sqrt(variance), sure, accuracy, structure, groups)
+
+
+def _summary(estimate: Estimate, directions: Floats) -> tuple[Floats, Floats, Floats]:
+    """The mean, the variance and `sure` of each entry of the factors."""
+    from scipy.special import ndtr
+
+    mean, noise = estimate.mean @ directions, estimate.noise
+    spread = np.diag(directions.T @ estimate.posterior.covariance @ directions)
+    least = _PRESENT * np.sqrt(np.mean(mean**2, axis=0) + spread / len(mean))
+    variance, sure = np.zeros((2, *mean.shape))
+    for part in estimate.prior.parts(estimate.message, directions):
+        centre, width = noise * part.mean, noise * np.sqrt(part.variance + _TINY)
+        variance += part.weight * (width**2 + (centre - mean) ** 2)
+        sure += part.weight * ndtr((centre * np.sign(mean) - least) / width)
+    return mean, variance, np.minimum(sure, 1)
+
+
+def _groups(memberships: Floats) -> Groups:
+    sizes = np.bincount(memberships.argmax(1), minlength=memberships.shape[1])
+    by_size = memberships[:, np.argsort(-sizes, kind="stable")]
+    return Groups(by_size.argmax(1), by_size.max(1))

@@ -1,0 +1,114 @@
+"""A stationary Gaussian prior along the order of the rows, as for spectra and time series.
+
+Its denoiser is a Wiener filter, with one fitted variance for each band of cosine frequencies.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from spikecli.core.priors.empirical.gaussian import single_part
+from spikecli.core.priors.empirical.protocol import (
+    LEAST_VARIANCE,
+    PENALTY,
+    FittedPrior,
+    Message,
+    Part,
+    RowPosterior,
+    Structure,
+    moment_axes,
+)
+from spikecli.core.types import Floats
+
+_GEOMETRIC_BANDS = (6, 12, 24)
+"""Numbers of bands tried for a spectrum that decays."""
+_FIRST_BAND, _EVEN_BAND = 4, 12
+"""Frequencies in the first geometric band, and in each of the even bands that suit a rhythm."""
+_STANDARD_ERRORS = 2
+"""How far a band's power must stand above the noise to count as signal."""
+
+
+@dataclass(frozen=True)
+class SmoothPrior:
+    """`spectrum` is θ's variance by (frequency, axis), and `cost` the penalty for it in nats.
+
+    `unseen` is the energy that each axis may have in bands too weak to keep. It widens the sds.
+    """
+
+    axes: Floats
+    spectrum: Floats
+    cost: float
+    unseen: Floats
+
+    @staticmethod
+    def fit(message: Message, previous: FittedPrior | None = None, seed: int = 0) -> "SmoothPrior":
+        axes = moment_axes(message.values)
+        power = _coefficients(message, axes) ** 2
+        fits = [_fit_bands(power, edges) for edges in _bandings(len(power))]
+        spectra, costs, unseen = (np.array(field) for field in zip(*fits, strict=True))
+        best, rank = (_likelihood(power, spectra) - costs).argmax(0), len(axes)
+        each = np.arange(rank)
+        cost = costs[best, each].sum() + PENALTY * rank * (rank - 1) / 2
+        return SmoothPrior(axes, spectra[best, :, each].T, float(cost), unseen[best, each])
+
+    def refit(self, message: Message) -> "SmoothPrior":
+        return SmoothPrior.fit(message)
+
+    def score(self, message: Message) -> float:
+        likelihood = _likelihood(_coefficients(message, self.axes) ** 2, self.spectrum).sum()
+        return float(likelihood - len(self.axes) * np.log(_scales(message)).sum()) - self.cost
+
+    def posterior(self, message: Message) -> RowPosterior:
+        from scipy.fft import idct
+
+        kept = self.spectrum / (1 + self.spectrum)
+        filtered = idct(_coefficients(message, self.axes) * kept, axis=0, norm="ortho")
+        return RowPosterior(
+            mean=_scales(message) * filtered @ self.axes.T,
+            covariance=self.axes * kept.sum(0) @ self.axes.T,
+            axes=self.axes,
+            variances=np.broadcast_to(kept.mean(0), kept.shape),
+        )
+
+    def parts(self, message: Message, directions: Floats) -> Iterator[Part]:
+        posterior = self.posterior(message)
+        variances = (posterior.variances + self.unseen / len(self.spectrum)) * _scales(message) ** 2
+        yield single_part(posterior._replace(variances=variances), directions)
+
+    def structure(self) -> Structure:
+        return Structure("smooth")
+
+
+def _scales(message: Message) -> Floats:
+    """Divisors that undo the gains, and leave noise of unit variance on average."""
+    return message.gains * np.sqrt(np.mean(message.gains**-2))
+
+
+def _coefficients(message: Message, axes: Floats) -> Floats:
+    from scipy.fft import dct
+
+    return dct(message.values / _scales(message) @ axes, axis=0, norm="ortho")
+
+
+def _likelihood(power: Floats, spectrum: Floats) -> Floats:
+    return -(np.log1p(spectrum) + power / (1 + spectrum)).sum(-2) / 2
+
+
+def _bandings(size: int) -> Iterator[Floats]:
+    """The edges of each set of bands to try. The first is one band, for a rough component."""
+    geometric = [np.geomspace(min(_FIRST_BAND, size), size, count) for count in _GEOMETRIC_BANDS]
+    for edges in (np.array([size]), *geometric, np.linspace(0, size, size // _EVEN_BAND + 2)):
+        yield np.unique(np.append(0, edges.round()).astype(int))
+
+
+def _fit_bands(power: Floats, edges: Floats) -> tuple[Floats, Floats, Floats]:
+    """The spectrum that is constant on each band, and each axis's penalty and unseen energy."""
+    sizes = np.diff(edges)
+    excess = np.add.reduceat(power, edges[:-1]) / sizes[:, None] - 1
+    used = (excess > _STANDARD_ERRORS * np.sqrt(2 / sizes[:, None])) | (len(sizes) == 1)
+    spectrum = np.repeat(np.maximum(excess * used, LEAST_VARIANCE), sizes, axis=0)
+    # A band pays for its variance, and for having been picked among the others.
+    costs = (PENALTY + np.log(len(sizes))) * used.sum(0)
+    # A spectrum fades: the band after one that is used holds about a standard error of energy.
+    return spectrum, costs, np.sqrt(2 * sizes[1:]) @ (used[:-1] & ~used[1:])
