@@ -1,13 +1,15 @@
 """From what a file holds to a table: its type and orientation, `drop`, `missing` and triangles."""
 
 import shlex
+import unicodedata
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from spikecli.errors import InputError, unknown
-from spikecli.files.contents import Contents, as_texts, listed
+from spikecli.files.contents import Contents, as_texts, listed, quoted
 from spikecli.files.layout import MEASURED_ROLES, Layout
 from spikecli.files.table import Table, check_fits, is_lower_triangle
 
@@ -161,7 +163,7 @@ def _drop(contents: Contents, names: list[str], layout: Layout) -> Contents:
         column_labels=labels and tuple(labels[column] for column in kept),
         row_texts=texts,
         column_texts={k: tuple(v[c] for c in kept) for k, v in contents.column_texts.items()},
-        notes=(*contents.notes, f"dropped the column(s) {listed([*dropped.values()])}"),
+        notes=(*contents.notes, f"dropped the column(s) {quoted(dropped.values())}"),
         mixed={},
     )
 
@@ -169,6 +171,9 @@ def _drop(contents: Contents, names: list[str], layout: Layout) -> Contents:
 def _columns_called(name: str, contents: Contents) -> list[int]:
     labels, count = contents.column_labels or (), contents.values.shape[1]
     columns = [column for column, label in enumerate(labels) if label == name]
+    # What looks the same on a screen, such as a no-break space, is typed the same.
+    look = partial(unicodedata.normalize, "NFKC")
+    columns = columns or [c for c, label in enumerate(labels) if look(label) == look(name)]
     if columns or name in contents.row_texts:  # a column of text is outside the matrix already
         return columns
     if name.isdecimal() and 1 <= int(name) <= count:

@@ -77,3 +77,7 @@ def named(names: Iterable[str], columns: Iterable[Texts]) -> dict[str, Texts]:
 def listed(items: Sequence[Any], most: int = _MOST_LISTED) -> str:
     more = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(str(item)[:60] for item in items[:most]) + more
+
+
+def quoted(names: Iterable[str]) -> str:
+    return listed([f"'{name[:50]}'" for name in names])

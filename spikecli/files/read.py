@@ -123,7 +123,8 @@ def _locate(reference: str) -> tuple[Path, str | None]:
     """The file or folder, and the name that follows it. That name may hold colons itself."""
     if reference.startswith(datasets.PREFIX):
         return datasets.locate(reference), None
-    colons = [index for index, character in enumerate(reference) if character == ":" and index]
+    drive = len(Path(reference).drive)
+    colons = [i for i, character in enumerate(reference) if character == ":" and i > drive]
     for end in (len(reference), *reversed(colons)):
         if (path := Path(reference[:end])).is_file() or path.is_dir():
             return path, reference[end + 1 :] or None

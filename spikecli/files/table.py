@@ -52,10 +52,6 @@ class Table:
     row_shape: tuple[int, int] | None = None
 
     @property
-    def path(self) -> Path | None:
-        return self.sources[0] if self.sources else None
-
-    @property
     def shape(self) -> tuple[int, int]:
         return int(self.values.shape[0]), int(self.values.shape[1])
 

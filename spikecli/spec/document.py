@@ -15,6 +15,10 @@ from spikecli.errors import InputError
 MAX_BYTES = 100_000
 MAX_VALUES = 100_000
 _NULLS = ("", "~", "null", "Null", "NULL")
+_STRAY_CHARACTERS = {
+    "\t": "it has a tab; use spaces",
+    "`": "it has a backtick; leave out the ``` lines around a copied spec",
+}
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ def _compose(path: Path) -> yaml.Node | None:
         raise InputError(f"{path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}") from error
+        raise InputError(f"{path}, line {line}: not valid YAML: {_cause(error)}") from error
     except yaml.YAMLError as error:
         raise InputError(
             f"{path}: not a text file in UTF-8 or UTF-16. Save a spec as UTF-8, and pass a matrix "
@@ -82,6 +86,18 @@ def _compose(path: Path) -> yaml.Node | None:
         ) from error
     except RecursionError:
         raise InputError(f"{path}: values are nested too deeply") from None
+
+
+def _cause(error: yaml.MarkedYAMLError) -> str:
+    """PyYAML's words, unless the cause is a character that the user cannot see or did not mean."""
+    for character, cause in _STRAY_CHARACTERS.items():
+        if repr(character) in str(error.problem):
+            return cause
+    for mark in filter(None, (error.context_mark, error.problem_mark)):
+        lines = (mark.buffer or "").splitlines()[max(mark.line - 1, 0) : mark.line + 1]
+        if any(":\u00a0" in line or line.startswith("\u00a0") for line in lines):
+            return "there is a no-break space on this line or the one before; type a plain one"
+    return str(error.problem)
 
 
 def _entries(path: Path, node: yaml.MappingNode) -> dict[str, tuple[yaml.Node, yaml.Node]]:

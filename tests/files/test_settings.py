@@ -37,6 +37,11 @@ def test_a_dropped_column_stays_as_text():
     assert np.array_equal(read("y.csv", "transpose", drop="species,1").values, Y[1:, :2].T)
 
 
+def test_a_column_is_dropped_by_the_name_that_one_sees():
+    frame = FRAME.rename(columns={"a": "Zoe\u0308\u00a0K"})
+    assert read(frame, drop="Zoë K").column_labels == ("b", "species")
+
+
 def test_the_digest_covers_settings_and_labels():
     FRAME.to_csv("y.csv", index=False)
     ways = [{}, {"missing": 9}, {"missing": 0}, {"drop": "a"}, {"drop": "b"}]
@@ -76,6 +81,21 @@ def test_the_command_names_what_it_read_and_applies_the_settings_to_a_replicate(
     assert refused.returncode == 2 and refused.stderr.count("unknown column 'nothing'") == 1
 
 
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ("figure:\n\ttitle: x\n", "line 2: .*a tab"),
+        ("method:\u00a0amp\nalpha: 2\n", "no-break space"),
+        ("alpha: 2\nmethod:\u00a0amp\ndelta: 1\n", "no-break space"),
+        ("```yaml\nmethod: amp\n```\n", "line 1: .*``` lines"),
+    ],
+)
+def test_a_spec_with_a_stray_character_names_it(spec, cause):
+    Path("spec.yaml").write_text(spec, "utf-8")
+    with pytest.raises(InputError, match=cause):
+        spikecli.run(spec="spec.yaml")
+
+
 def test_pixels_unfolds_one_image_of_many_bands(rng):
     cube = rng.standard_normal((4, 5, 6))
     table = read(cube, "pixels")
@@ -105,6 +125,16 @@ def test_frames_with_gaps_and_text(frame):
     assert np.array_equal(table.values, [[1, 0.5], [np.nan, 1.5], [3, np.nan]], equal_nan=True)
     assert (table.row_labels, table.column_labels) == (("x", "y", "z"), ("n", "v"))
     assert table.text_columns == {"name": ("x", "y", "z"), "code": ("1", "2", "1")}
+
+
+def test_a_run_takes_frames_and_anndata(rng):
+    from anndata import AnnData
+
+    values = np.outer(rng.standard_normal(40), rng.standard_normal(9)) + rng.random((40, 9))
+    frame = pd.DataFrame(values).add_prefix("c").assign(kind="oak")
+    expected = spikecli.run("pca", data=values)["estimate"]
+    for data in (frame, pl.DataFrame(frame.to_dict("list")), AnnData(values)):
+        assert np.allclose(spikecli.run("pca", data=data)["estimate"], expected)
 
 
 def test_a_sparse_frame_stays_sparse():

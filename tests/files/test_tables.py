@@ -86,6 +86,10 @@ SAME_NUMBERS = {
     "tabs that align by eye": lines(X[:9], delimiter=" \t") + lines(X[9:], delimiter="\t\t"),
     "a title as long as a row": "The second run of the nine band camera at noon\n"
     + lines(delimiter=" "),
+    "a total without a name": CSV + lines([X.sum(0)], [""]),
+    "a count under the table": CSV + ",,,,,,,,,\nn,12,,,,,,,,\n",
+    "a preamble that grows": "Run\nScans,16\nRange,400,4000\n" + lines(),
+    "a printed frame": pd.DataFrame(X).to_string(),
     "a comma and a space after integers": lines(labels=range(12), delimiter=", "),
 }
 
@@ -105,6 +109,14 @@ def test_every_column_of_text_is_kept_by_name():
     assert read(lines(labels=[f"{n:03}" for n in range(12)])).row_labels[7] == "007"
 
 
+def test_a_workbook_with_levels_on_both_sides():
+    rows = pd.MultiIndex.from_product([[*"pqr"], range(4)], names=["site", "visit"])
+    pd.DataFrame(X, rows, TWO_LEVELS).to_excel("y.xlsx")
+    table = spikecli.read("y.xlsx")
+    assert same(table, X) and list(table.text_columns) == ["site", "visit"]
+    assert (table.row_labels[5], table.column_labels[4]) == ("q 1", "2 m")
+
+
 def test_header_rows_are_joined_only_where_one_is_not_enough():
     assert read(SAME_NUMBERS["two levels"]).column_labels[:4] == ("1 l", "1 m", "1 r", "2 l")
     groups = read("a,,,b,,,c,,\n" + "x,y,z," * 2 + "x,y,z\n" + lines())
@@ -122,7 +134,7 @@ def test_header_rows_are_joined_only_where_one_is_not_enough():
         ("totals", "row(s), which sum up the others: 'sum', 'std'"),
         ("a footer", "skipped the text on line 14"),
         ("a sum in the margin", "stray cells"),
-        ("an ID", "took PatientID as labels"),
+        ("an ID", "took 'PatientID' as labels"),
         ("text on the right", "read the table, 12 x 9"),
     ],
 )
@@ -322,6 +334,15 @@ def test_expression_formats_know_their_label_columns(content):
     assert same(table, X) and (table.row_labels[0], table.column_labels) == ("7", tuple(NAMES))
     assert "--layout transpose" in table.notes[-1]
     assert same(read(content, layout="transpose"), X.T)
+
+
+@pytest.mark.parametrize(
+    ("end", "delimiter", "encoding"), [("\r", "\t", "utf-8"), ("\r\n", ",", "utf-16")]
+)
+def test_featurecounts_is_known_after_a_spreadsheet_saved_it(end, delimiter, encoding):
+    content = EXPRESSION["featureCounts"].replace("\t", delimiter)
+    Path("y.txt").write_text(content, encoding, newline=end)
+    assert same(spikecli.read("y.txt"), X)
 
 
 def test_a_series_matrix_describes_its_samples():

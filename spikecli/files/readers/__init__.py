@@ -21,9 +21,13 @@ _SIGNATURES = {
     "matlab": rb".{124}(\0\x01IM|\x01\0MI)",
     "idx": rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]",
     "matrix_market": rb"%%?MatrixMarket",
-    "gct": rb"(\xef\xbb\xbf)?#1\.[23]\s*[\r\n]\d+\t\d+",
-    "geo": rb"(\xef\xbb\xbf)?\"?!(Series_|Sample_|series_matrix)",
-    "featurecounts": rb"(#[^\n]*\n)*Geneid\tChr\tStart\tEnd\tStrand\tLength\t",
+}
+_TEXT_SIGNATURES = {
+    "gct": rb"#1\.[23]\s*[\r\n]\d+\t\d+",
+    "geo": rb"\"?!(Series_|Sample_|series_matrix)",
+    # Its first line lists every input, and may be longer than the head.
+    "featurecounts": rb"(\"?#[^\r\n]*[\r\n]+)*\"?Geneid\W+Chr\W+Start\W+End\W+Strand\W+Length"
+    rb"|# Program:featureCounts[^\r\n]*\Z",
 }
 _NOT_READ = {
     rb"\x80[\x02-\x05]": PICKLE,
@@ -51,7 +55,7 @@ def read_contents(source: Source) -> Contents:
         source.require_unnamed()
     if name not in _TABLES:
         if (layout.header, layout.labels, layout.decimal_comma) != (None, None, None):
-            raise InputError("is not a table, so of the layouts only transpose and pixels apply")
+            raise InputError("has its layout fixed, so only transpose and pixels apply", "layout")
         for word in sorted(layout.missing_words) if layout.role == "data" else ():
             raise InputError(f"holds numbers alone, and '{word}' is not one", "missing")
     # Imported by name, so that only this format's library is loaded.
@@ -69,6 +73,10 @@ def _format(source: Source) -> str:
         return _zip_format(source)
     for name, signature in _SIGNATURES.items():
         if re.match(signature, head, re.DOTALL):
+            return name
+    ascii_head = head.translate(None, b"\0" + bytes(range(128, 256)))  # whatever the encoding
+    for name, signature in _TEXT_SIGNATURES.items():
+        if re.match(signature, ascii_head):
             return name
     if _is_matlab_4(head):
         return "matlab"

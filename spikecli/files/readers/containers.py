@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from spikecli.errors import InputError, unknown
-from spikecli.files.contents import Contents, Texts, as_texts, listed
+from spikecli.files.contents import Contents, Texts, as_texts, listed, quoted
 from spikecli.files.table import check_fits
 
 _MOST_OFFERED = 20
@@ -81,7 +81,7 @@ def with_labels_beside(contents: Contents, beside: Mapping[str, Any]) -> Content
 
     row_labels = most_varied(rows)
     notes = [
-        f"took {listed([*found])} as labels of the {kind}"
+        f"took {quoted(found)} as labels of the {kind}"
         for kind, found in (("rows", rows), ("columns", columns))
         if found
     ]

@@ -18,6 +18,8 @@ OBJECTS = (
     "holds no array of numbers. Only MATLAB can read its tables and other objects, so save "
     "table2array(T), or use writetable"
 )
+_BYTES_PER_ENTRY = 16
+"""A number in MATLAB's column order, and again in row order."""
 _NESTED = ("struct", "object", "cell")
 _NOT_NUMERIC = (*_NESTED, "char", "function", "opaque")
 
@@ -33,7 +35,7 @@ def read(source: Source) -> Contents:
             raise InputError(OBJECTS)
         chosen = choose_array(shapes, source.wanted and source.wanted.replace("/", "."))
         if chosen in variables and variables[chosen][1] != "sparse":
-            check_fits(shapes[chosen])
+            check_fits(shapes[chosen], _BYTES_PER_ENTRY)
         small = [n for n, (shape, _) in variables.items() if may_label(shape, shapes[chosen])]
         arrays |= _load(stream, [name for name in (chosen, *small) if name not in arrays])
     values, struct = arrays.pop(chosen), chosen.rpartition(".")[0]

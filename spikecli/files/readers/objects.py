@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spikecli.errors import InputError
-from spikecli.files.contents import Contents, as_text, as_texts, joined, listed, named
+from spikecli.files.contents import Contents, as_text, as_texts, joined, named, quoted
 from spikecli.files.table import check_fits
 
 
@@ -24,18 +24,18 @@ class Column(NamedTuple):
 
 
 def read_object(data: Any) -> Contents:
-    """An object is known by its attributes, so that no library is imported to ask."""
-    if hasattr(data, "obs_names"):
+    """An object is known by its type's attributes, so that no library is imported to ask."""
+    if hasattr(kind := type(data), "obs_names"):
         from spikecli.files.readers import anndata
 
         return anndata.read_object(data)
-    if hasattr(data, "column_names"):
+    if hasattr(kind, "column_names"):
         from spikecli.files.readers import parquet
 
         return parquet.read_table(data)
-    if hasattr(data, "get_columns"):
+    if hasattr(kind, "get_columns"):
         return from_columns([_polars_column(series) for series in data.get_columns()])
-    if hasattr(data, "iloc"):
+    if hasattr(kind, "iloc"):
         return _read_pandas(data) if data.ndim == 2 else Contents(_pandas_column("", data).values)
     if _is_records(data):
         fields = ((name, data[name]) for name in data.dtype.names)
@@ -58,7 +58,7 @@ def from_columns(columns: Sequence[Column], index: Sequence[Column] = ()) -> Con
     for position, column in enumerate(numeric):
         values[:, position] = column.values
     leading = index or list(takewhile(lambda column: isinstance(column.values, tuple), columns))
-    notes = [f"took {listed([column.name for column in texts])} as labels"] if texts else []
+    notes = [f"took {quoted(column.name for column in texts)} as labels"] if texts else []
     texts = [*(level for level in index if level.name), *texts]
     return Contents(
         values,
@@ -102,7 +102,7 @@ def _read_pandas(frame: Any) -> Contents:
         for level, name in enumerate(frame.index.names)
     ]
     names = [" ".join(as_texts(n)) if isinstance(n, tuple) else as_text(n) for n in frame.columns]
-    if hasattr(frame, "sparse") and all(dtype.fill_value == 0 for dtype in frame.dtypes):
+    if names and all(getattr(dtype, "fill_value", None) == 0 for dtype in frame.dtypes):
         labels = joined([level.values for level in levels])
         return Contents(frame.sparse.to_coo(), "the table", labels, tuple(names))
     columns = [

@@ -89,7 +89,7 @@ def _encoding(source: Source) -> str:
     sample += b"\0" * (sample.endswith(b"\n") and sample.startswith(b"\xff\xfe"))  # half a newline
     decoded = UnicodeDammit(sample, user_encodings=["utf-8", "windows-1252"])
     if not decoded.original_encoding or "\0" in (decoded.unicode_markup or "\0"):
-        raise InputError("is not text, nor any of the binary formats that spikecli reads")
+        raise InputError("is not text (it holds NUL or other raw bytes), nor a format that is read")
     return decoded.original_encoding
 
 

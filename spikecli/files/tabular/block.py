@@ -9,7 +9,7 @@ import numpy as np
 
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
-from spikecli.files.contents import Contents, MixedColumn, Texts, joined, listed, named
+from spikecli.files.contents import Contents, MixedColumn, Texts, joined, listed, named, quoted
 from spikecli.files.layout import Layout
 from spikecli.files.tabular.body import Body
 from spikecli.files.tabular.cells import (
@@ -63,7 +63,7 @@ def read_block(
     edges = _sort_columns(top, body, values, layout, notes)
     if not fixed:
         edges.settle()
-    return _assemble(body, edges, notes, bool(fixed))
+    return _assemble(top, body, edges, notes)
 
 
 def _with_gaps(grid: Grid, layout: Layout, marked: Counter[str]) -> Grid:
@@ -148,7 +148,7 @@ def _holds_measurements(cells: Texts, decimal_comma: bool) -> bool:
     return has_fractions
 
 
-def _assemble(body: Body, edges: Edges, notes: list[str], fixed: bool) -> Contents:
+def _assemble(top: Top, body: Body, edges: Edges, notes: list[str]) -> Contents:
     values, start, numeric = edges.values, edges.taken_rows, edges.numeric
     if not numeric or start >= len(values):
         raise InputError("holds no numbers besides its header and labels")
@@ -156,17 +156,18 @@ def _assemble(body: Body, edges: Edges, notes: list[str], fixed: bool) -> Conten
     names = _column_names(edges.headers, numeric)
     texts = [body.texts(column, values)[start:] for column in text]
     leading = [cells for column, cells in zip(text, texts, strict=True) if column < numeric[0]]
-    row_labels = joined(leading[:1] if fixed else leading)
+    row_labels = joined(leading if top.columns.is_guessed else leading[:1])
     whole = len(numeric) == values.shape[1]
     matrix = values[start:] if whole else values[start:].take(numeric, axis=1)
 
     if edges.headers:
         lines = [row.line for row in edges.headers]
         notes.append(f"took line{'s' * (len(lines) > 1)} {listed(lines)} as the header")
-    keys = [(names and names[column]) or f"column {column + 1}" for column in text]
+    titles = dict(enumerate(names or ())) | dict(enumerate(top.index_names))
+    keys = [titles.get(column) or f"column {column + 1}" for column in text]
     if text:
-        notes.append(f"took {listed(keys)} as labels")
-    if not fixed:
+        notes.append(f"took {quoted(keys)} as labels")
+    if top.columns.is_guessed:
         stray = body.texts(numeric[0], values)[start:] if body.words.get(numeric[0]) else None
         rows = count_summaries(matrix, row_labels or stray, "row", notes)
         matrix = matrix[: len(matrix) - rows]

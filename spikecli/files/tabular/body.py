@@ -17,7 +17,7 @@ from spikecli.files.tabular.top import Top
 
 BYTES_PER_CELL = 16
 """A number as it is gathered, and again once the label columns are taken out."""
-KEPT_ROWS = 8
+_KEPT_ROWS = 8
 """The first rows are kept as cells too, since they may turn out to be headers."""
 _IDENTIFIER = re.compile(r"0\d+|\d{16,}")
 """A label that would be spelt otherwise after a turn as a float."""
@@ -117,6 +117,9 @@ class Body:
 
     def _is_data(self, row: Row) -> bool:
         columns = self.columns
+        apart = self._first_empty() < len(self._undecided)
+        if apart and row.numbers == 1 < len(columns.numeric) // 2:
+            return False  # perhaps a remark under the table, such as "n, 40"
         if columns.count(row, WORD):
             is_footnote = row.kinds[0] == WORD and row.numbers == 1 and not columns.fits(row)
             return columns.holds_data(row) and not is_footnote and not self._is_header(row)
@@ -194,7 +197,7 @@ class Body:
             values[self._parsed] = parsed[0]
             for column, texts in self._texts.items():
                 texts.append(cells[column])
-        if len(self.first_rows) < KEPT_ROWS:
+        if len(self.first_rows) < _KEPT_ROWS:
             self.first_rows.append(Row(row.line, cells))
         self.lines.append(row.line)
         self._store(values)

@@ -25,7 +25,12 @@ _AXIS_NAME = re.compile(
 _LABEL_NAME = re.compile(
     r"(gene|probe|sample|country|species|site|row)?[ _.]?(id|name|label|symbol)?", re.IGNORECASE
 )
-"""In the first row of a column of text, such a word is the column's name."""
+"""The usual names of a column of labels."""
+_MOSTLY_FRACTIONS = 0.7
+"""Among data with this share of fractions, a whole line of integers stands out."""
+_NEARLY_ALL = 0.9
+_FAR_ABOVE = 5
+"""Identifiers are at least so many times the largest count."""
 _UNIT = re.compile("[%$€£¥]")
 
 
@@ -138,7 +143,8 @@ class Edges:
         column = self.numeric[0]
         name = "".join(header.cells[column] for header in self.headers)
         whole = not (left % 1 > 0).any()
-        if self.headers and (not name or (whole and _INDEX_NAME.fullmatch(name))):
+        is_index = _INDEX_NAME.fullmatch(name) or _LABEL_NAME.fullmatch(name)
+        if self.headers and (not name or (whole and is_index)):
             return True
         seen = _are_names(left, inner.T)
         if column + 1 in self.text and not self._has_labels() and whole:
@@ -172,14 +178,14 @@ def _are_names(edge: Floats, others: Floats) -> bool | None:
     also_ordered = np.mean(other_steps > 0) if others.shape[1] > 2 and other_steps.size else 0
     # An axis of wavelengths or times advances smoothly, and sorted data do not.
     if ordered and np.abs(np.log2(steps[1:] / steps[:-1])).max() <= 1:
-        if also_ordered < 0.9:
+        if also_ordered < _NEARLY_ALL:
             return True
         if np.allclose(steps, steps[0]) and not np.allclose(np.diff(others, 2), 0):
             return None
     if whole:
-        distinct = len(np.unique(edge)) > 0.9 * len(edge)
-        if fractions > 0.7 and (distinct or (long and (steps >= 0).all())):
+        distinct = len(np.unique(edge)) > _NEARLY_ALL * len(edge)
+        if fractions > _MOSTLY_FRACTIONS and (distinct or (long and (steps >= 0).all())):
             return None
-        if long and distinct and edge.min() > 5 * np.abs(known).max():
+        if long and distinct and edge.min() > _FAR_ABOVE * np.abs(known).max():
             return None
     return None if ordered and also_ordered < 1 else False

@@ -13,7 +13,7 @@ import numpy as np
 from spikecli.core.types import Floats
 from spikecli.files.tabular.cells import NUMBER, WORD, Row, parse_cells
 
-FIRST_ROWS, FIRST_CELLS, FEWEST_FIRST_ROWS = 400, 30_000, 8
+FIRST_ROWS, _FIRST_CELLS, _FEWEST_FIRST_ROWS = 400, 30_000, 8
 """Rows with numbers to judge by: more than an instrument's preamble, and fewer if they are wide."""
 _MOST_HEADER_ROWS = 6
 _MINOR_SECTION = 0.1
@@ -76,6 +76,7 @@ class Top:
     headers: list[Row]
     rows: list[Row]
     skipped: list[Row] = field(default_factory=list)
+    index_names: list[str] = field(default_factory=list)
 
 
 def first_rows(rows: Iterable[Row]) -> list[Row]:
@@ -83,7 +84,7 @@ def first_rows(rows: Iterable[Row]) -> list[Row]:
     for row in rows:
         found.append(row)
         count, cells = count + bool(row.numbers), cells + bool(row.numbers) * len(row.cells)
-        if count >= FIRST_ROWS or (cells >= FIRST_CELLS and count >= FEWEST_FIRST_ROWS):
+        if count >= FIRST_ROWS or (cells >= _FIRST_CELLS and count >= _FEWEST_FIRST_ROWS):
             break
     return found
 
@@ -97,19 +98,39 @@ def find_top(rows: list[Row], told_header: bool | None, told_labels: bool | None
     above, body = rows[:start], rows[start:]
 
     # R writes no cell above the row names, so its header is one cell short.
-    named = 0 in columns.text or bool(told_labels) or all(r.cells[0].isdigit() for r in dense)
+    named = 0 in columns.text or bool(told_labels) or all(r.cells[0].isdigit() for r in dense[1:])
     headers = _headers(above, columns, named) or _commented_header(above, columns)
     first = body[0]
-    numeric_names = told_header or (0 in columns.text and first.kinds[0] == NUMBER)
-    if not headers and len(first.cells) == columns.width - 1 and numeric_names:
+    short = not headers and len(first.cells) == columns.width - 1
+    if short and (told_header or _is_numeric_header(first, columns, named)):
         headers, body = [first], body[1:]
     lines = {row.line for row in headers}
+    index_names: list[str] = []
+    if len(headers) > 1 and (last := above[-1]).line not in lines and _names_index(last, columns):
+        index_names = last.cells[: last.extent]
+        columns = replace(columns, text=columns.text.union(np.flatnonzero(last.kinds).tolist()))
+        lines.add(last.line)
     # Delimiters alone, under a single header, may be a row of gaps.
     under = headers[0].line if len(headers) == 1 else first.line
     skipped = [
         r for r in above if r.line not in lines and (r.filled or (r.cells[1:] and r.line > under))
     ]
-    return Top(columns, [_aligned(row, columns, named) for row in headers], body, skipped)
+    headers = [_aligned(row, columns, named) for row in headers]
+    return Top(columns, headers, body, skipped, index_names)
+
+
+def _is_numeric_header(row: Row, columns: Columns, named: bool) -> bool:
+    """Whether a first row of numbers that is one cell short lacks only the row names' cell."""
+    if 0 in columns.text:
+        return row.kinds[0] == NUMBER
+    steps = np.diff(parse_cells(row.cells, False)[0])
+    return named and len(steps) > 1 and steps[0] != 0 and np.allclose(steps, steps[0])
+
+
+def _names_index(row: Row, columns: Columns) -> bool:
+    """Under several header rows, pandas names the label columns on a line of their own."""
+    labels_only = not row.numbers and 0 < 2 * row.extent < columns.width
+    return labels_only and not columns.is_comment(row)
 
 
 def _first_section(rows: list[Row]) -> list[Row]:

@@ -14,7 +14,8 @@ def squared(grid: Grid, first: list[Row]) -> Grid | None:
     for start, (row, following) in enumerate(pairwise(rows)):
         step = len(following.cells) - len(row.cells)
         if abs(step) == 1 and following.numbers and (row.numbers or len(row.cells) == 1):
-            if len(_staircase(rows[start:], step)) >= _FEWEST_ROWS:
+            most = sum(bool(row.numbers) for row in rows) / 2
+            if len(_staircase(rows[start:], step)) >= max(_FEWEST_ROWS, most + 1):
                 return _padded(grid, row, step)
         elif row.numbers > 1 and not step and start > 1:
             break  # an ordinary table has begun
