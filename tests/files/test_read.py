@@ -15,7 +15,7 @@ import openpyxl
 import pytest
 import scipy.io
 import scipy.sparse
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
@@ -315,3 +315,23 @@ def test_the_data_set_is_downloaded_once_and_checked(scratch, monkeypatch):
         server.shutdown()
     assert requests == ["/good.gz", "/bad.gz"]
     assert [path.name for path in (scratch / "cache").iterdir()] == ["good.gz"]
+
+
+TOKENS = ["1", "2", "2.5", "-3,5", "", "", "NA", "x", "id", "#", "Total", '"', "1e999", "007", "5%"]
+
+
+@settings(max_examples=400)
+@given(
+    rows=st.lists(st.lists(st.sampled_from(TOKENS), max_size=5), max_size=7),
+    delimiter=st.sampled_from(",;\t "),
+    word=st.sampled_from([(), ("header",), ("labels",), ("transpose",), ("header", "labels")]),
+)
+def test_any_text_gives_a_consistent_table_or_a_message_of_ours(rows, delimiter, word):
+    try:
+        table = read("\n".join(map(delimiter.join, rows)), *word)
+    except InputError as error:
+        assert "damaged" not in str(error)
+    else:
+        by_row = filter(None, [table.row_labels, *table.text_columns.values()])
+        assert all(len(texts) == table.shape[0] for texts in by_row)
+        assert table.column_labels is None or len(table.column_labels) == table.shape[1]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import spikecli
 from spikecli import InputError
 from spikecli.files.readers import text
-from spikecli.files.tabular import top
+from spikecli.files.tabular import block, top
 from spikecli.files.tabular.plain import parse_plain
 
 X = np.random.default_rng(1).standard_normal((12, 9)).round(3)
@@ -303,6 +303,7 @@ def test_clean_rows_reach_the_compiled_parser_and_keep_every_digit(style, monkey
         return plain
 
     monkeypatch.setattr(text, "parse_plain", counting)
+    monkeypatch.setattr(block, "_STRIP_CELLS", 100)
     table = read(frame.to_csv(**style))
     assert same(table, values) and table.row_labels == tuple(frame.index)
     assert sum(counts) == 1000 - top.FIRST_ROWS

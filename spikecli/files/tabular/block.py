@@ -30,6 +30,8 @@ from spikecli.files.tabular.summaries import count_summaries
 from spikecli.files.tabular.top import Columns, Top, find_top, first_rows
 from spikecli.files.tabular.triangle import squared
 
+_STRIP_CELLS = 2**15
+"""Cells that are moved at once: they stay in the processor's cache."""
 _FEW_MARKS = 3
 """A column with fractions and so few different words, such as "<LOD", is one of measurements."""
 
@@ -157,8 +159,8 @@ def _assemble(top: Top, body: Body, edges: Edges, notes: list[str]) -> Contents:
     texts = [body.texts(column, values)[start:] for column in text]
     leading = [cells for column, cells in zip(text, texts, strict=True) if column < numeric[0]]
     row_labels = joined(leading if top.columns.is_guessed else leading[:1])
-    whole = len(numeric) == values.shape[1]
-    matrix = values[start:] if whole else values[start:].take(numeric, axis=1)
+    worded = {c: body.texts(c, values)[start:] for c in numeric if body.words.get(c)}
+    matrix = _compacted(values[start:], numeric)
 
     if edges.headers:
         lines = [row.line for row in edges.headers]
@@ -168,8 +170,7 @@ def _assemble(top: Top, body: Body, edges: Edges, notes: list[str]) -> Contents:
     if text:
         notes.append(f"took {quoted(keys)} as labels")
     if top.columns.is_guessed:
-        stray = body.texts(numeric[0], values)[start:] if body.words.get(numeric[0]) else None
-        rows = count_summaries(matrix, row_labels or stray, "row", notes)
+        rows = count_summaries(matrix, row_labels or worded.get(numeric[0]), "row", notes)
         matrix = matrix[: len(matrix) - rows]
         labels = names and [names[column] for column in numeric]
         numeric = numeric[: len(numeric) - count_summaries(matrix.T, labels, "column", notes)]
@@ -178,7 +179,7 @@ def _assemble(top: Top, body: Body, edges: Edges, notes: list[str]) -> Contents:
     end, mixed = len(matrix), {}
     for position, column in enumerate(numeric):
         if rows_with_words := [r for r in body.words.get(column, ()) if start <= r < start + end]:
-            cells = body.texts(column, values)[start : start + end]
+            cells = worded[column][:end]
             mixed[position] = _mixed(body, edges, min(rows_with_words), column, cells)
     levels = edges.headers if len(edges.headers) > 1 else []
     return Contents(
@@ -194,6 +195,17 @@ def _assemble(top: Top, body: Body, edges: Edges, notes: list[str]) -> Contents:
         notes=tuple(notes),
         mixed=mixed,
     )
+
+
+def _compacted(values: Floats, columns: list[int]) -> Floats:
+    """`values[:, columns]`, written over `values` a strip at a time so as to need no copy."""
+    if len(columns) == values.shape[1]:
+        return values
+    matrix = values.reshape(-1)[: len(values) * len(columns)].reshape(len(values), len(columns))
+    step, indices = _STRIP_CELLS // values.shape[1] + 1, np.array(columns)
+    for row in range(0, len(values), step):
+        matrix[row : row + step] = values[row : row + step].take(indices, axis=1)
+    return matrix
 
 
 def _column_names(headers: Sequence[Row], numeric: list[int]) -> Texts | None:

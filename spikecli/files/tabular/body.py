@@ -16,7 +16,7 @@ from spikecli.files.tabular.cells import GAP, NUMBER, WORD, Batch, Grid, Row, Sp
 from spikecli.files.tabular.top import Top
 
 BYTES_PER_CELL = 16
-"""A number as it is gathered, and again once the label columns are taken out."""
+"""A number as it is gathered, and again if the matrix is transposed or a column dropped."""
 _KEPT_ROWS = 8
 """The first rows are kept as cells too, since they may turn out to be headers."""
 _IDENTIFIER = re.compile(r"0\d+|\d{16,}")
