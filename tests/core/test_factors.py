@@ -226,14 +226,32 @@ def test_a_given_svd_gives_the_same_fit(rng):
     assert error(estimate(fit), estimate(fit_factors(matrix, 2))) < 1e-3
 
 
-def test_correlated_noise_gives_no_sds_and_is_not_called_smooth(rng):
+def test_correlated_noise_gives_no_sds(rng):
     signal, _ = planted("sparse", "gaussian", rng, (3, 2.5))
     matrix = signal + lfilter([0.8], [1, -0.6], rng.standard_normal(SHAPE))
     fit = fit_factors(matrix, 2)
     assert fit.caveat == "correlated_noise"
     assert fit.left.sd is fit.right.sure is None
-    assert fit.right.structure.kind != "smooth"
     assert error(estimate(fit), signal) < 0.8 * error(shrunk_pca(matrix, 2), signal)
+
+
+def test_noise_that_neighbours_share_is_not_learned_as_a_smooth_factor(rng):
+    noise = lfilter([0.8], [1, -0.6], rng.standard_normal(SHAPE))
+    fit = fit_factors(noise, 1, left_prior=Clusters(1))
+    assert fit.right.structure.kind != "smooth"
+
+
+def test_no_prior_is_learned_against_a_residual_that_is_mostly_signal(rng):
+    _, matrix = planted("gaussian", "gaussian", rng, np.geomspace(20, 10, 8))
+    fit = fit_factors(matrix, 2)
+    assert (fit.caveat, fit.learned) == ("correlated_noise", 0)
+
+
+def test_samples_sorted_by_group_are_clustered_and_not_smooth(rng):
+    labels = np.arange(SHAPE[0]) // 20 % 3
+    signal = product(triangle(labels), LAWS["gaussian"]((SHAPE[1], 2), rng), (3.5, 3.5))
+    fit = fit_factors(signal + rng.standard_normal(SHAPE), 2)
+    assert fit.left.structure.kind == "clustered"
 
 
 def test_a_burst_of_noise_is_not_learned_as_a_prior(rng):
@@ -241,6 +259,15 @@ def test_a_burst_of_noise_is_not_learned_as_a_prior(rng):
     matrix[:10, :10] = 6 * rng.standard_normal((10, 10))
     fit = fit_factors(matrix, 1)
     assert (fit.caveat, fit.learned) == ("crowded", 0)
+
+
+def test_a_breakdown_returns_the_last_sound_step(rng, monkeypatch):
+    signal, matrix = planted("gaussian", "gaussian", rng, (4, 1.5))
+    # A residual that is overstated makes the Onsager term overshoot.
+    monkeypatch.setattr("spikecli.core.factors.fit.excess_noise", lambda *_: np.ones(SHAPE))
+    fit = fit_factors(matrix, 2)
+    assert fit.status == "diverged"
+    assert error(estimate(fit), signal) < 0.5
 
 
 def test_pure_noise_claims_nothing(rng):

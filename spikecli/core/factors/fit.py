@@ -19,8 +19,9 @@ _TOLERANCE = 2e-4
 """A change per degree of freedom, on which scale PCA's own error is about 1."""
 _LEAST_STEPS = 3
 """The third step holds the second search for priors, which is the first on AMP's own messages."""
-_MOST_LEARNED = 30
-"""The joint prior's cost grows as the square of the rank, and takes many seconds by this one."""
+_MOST_LEARNED, _LEADING = 20, 12
+"""The joint prior's cost grows as the square of the rank, and takes many seconds by the first.
+Of more components than that, only the leading ones are learned."""
 _TRUSTED_COLOUR, _TRUSTED_CORRELATION = 0.25, 0.08
 """Beyond either, intervals cover too little. Shared noise leaks each entry of a factor into its
 neighbours, which the Onsager term of independent noise does not take back."""
@@ -125,14 +126,12 @@ def fit_factors(
 def _learnable(start: Start, given: bool) -> int:
     """How many leading components AMP takes on. A prior that was given is always used."""
     components = start.components
-    half = min(len(components.left), len(components.right)) // 2
-    most = min(len(components.values), half, _MOST_LEARNED)
-    if given:
-        return min(most, max(components.outliers, 1))
-    if start.noise_free or start.colour > _LEARNABLE_COLOUR:
-        return 0
     # Within the bulk a singular vector is noise, and so would be a prior fitted to it.
-    return min(most, components.outliers)
+    count = min(components.outliers, len(components.left) // 2, len(components.right) // 2)
+    count = count if count <= _MOST_LEARNED else _LEADING
+    if given:
+        return max(count, 1)
+    return 0 if start.noise_free or start.colour > _LEARNABLE_COLOUR else count
 
 
 def _run(left: Side, right: Side, components: Components, seed: int, schedule: Schedule) -> _Run:

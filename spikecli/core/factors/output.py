@@ -63,6 +63,7 @@ class Factors(NamedTuple):
     learned: how many leading components AMP estimated. The others are those of shrunk PCA.
     error, pca_error: the expected ‖Ŝ − S‖²/‖S‖² of this fit, and of shrunk PCA.
     noise: the noise sd that the residual shows, which is about 1 for a whitened matrix.
+    steps, status: how AMP ended. If it diverged, the fit is that of its last sound step.
     denoiser: the left factors of new rows.
     """
 

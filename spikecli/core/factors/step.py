@@ -21,8 +21,10 @@ from spikecli.core.priors.empirical.protocol import (
 )
 from spikecli.core.types import Floats
 
-_SEARCH_STEPS = (0, 2, 6, 14)
+_SEARCH_STEPS = (0, 2, 6)
 """Steps that try every family. The others refit the winner, which is far cheaper."""
+_QUIET_MARGIN = 3.0
+"""The least singular value of unit noise has an sd below 1, so it rarely falls short by this."""
 _WEAK_ENERGY, _WEAK_SHARE = 30.0, 0.1
 """A direction is dying if its energy is below both the first, and this share of the threshold."""
 
@@ -88,14 +90,26 @@ def initial_state(components: Components) -> State:
 
 
 def step(sides: tuple[Side, Side], seed: int, state: State, damping: float) -> Step[State]:
-    """The next state. It is never damped: orthonormal bases cannot grow, and so cannot diverge."""
+    """The next state, without damping. If AMP has broken down, it is the last sound one."""
     search, seed = state.steps in _SEARCH_STEPS, seed + state.steps
     first = _denoise(sides[0], state.to_first, state.first, search, seed)
     to_second = _reply(sides[0], first, state.to_first)
     second = _denoise(sides[1], to_second, state.second, search, seed)
     to_first = _reply(sides[1], second, to_second)
     new = State(state.steps + 1, first, second, to_first, to_second)
-    return Step(new, second.mean, float(second.posterior.variances.mean()), _change(state, new))
+    variance = float(second.posterior.variances.mean())
+    if state.second is not None and (_collapsed(to_first) or _collapsed(to_second)):
+        return Step(state, state.second.mean, variance, np.inf, diverged=True)
+    return Step(new, second.mean, variance, _change(state, new))
+
+
+def _collapsed(reply: Reply) -> bool:
+    """Whether a direction of the message is quieter than noise alone could make it.
+
+    The Onsager term has then overshot, as it can for a component that rests on a few rows.
+    """
+    rows, rank = reply.values.shape
+    return bool(np.linalg.norm(reply.values, -2) < np.sqrt(rows) - np.sqrt(rank) - _QUIET_MARGIN)
 
 
 def _change(old: State, new: State) -> float:
