@@ -137,10 +137,14 @@ def test_sure_is_the_chance_that_a_loading_is_there(rng):
 
 @pytest.mark.parametrize("transposed", [False, True])
 def test_intervals_cover_on_the_short_side_of_a_tall_matrix(transposed, rng):
-    signal, matrix = planted("clustered", "gaussian", rng, (30, 30), (30_000, 60))
-    fit = fit_factors(matrix.T if transposed else matrix, 2)
+    members = np.eye(6)[rng.integers(6, size=30_000)]
+    left = np.linalg.qr(members - members.mean(0)).Q[:, :5]
+    signal = product(left, rng.standard_normal((40, 5)), [10] * 5)
+    matrix = signal + rng.standard_normal(signal.shape)
+    grouped = {"right_prior" if transposed else "left_prior": Clusters(6)}
+    fit = fit_factors(matrix.T if transposed else matrix, 5, **grouped)
     short, long = (fit.left, fit.right) if transposed else (fit.right, fit.left)
-    assert cover(short, long, signal.T) > 0.9
+    assert cover(short, long, signal.T) > 0.92
 
 
 def test_a_symmetric_matrix_keeps_its_negative_eigenvalue(rng):
@@ -169,7 +173,8 @@ def test_unequal_noise_does_not_pass_for_sparsity(rng):
     rows, columns = (np.exp(0.2 * rng.standard_normal(size)) for size in SHAPE)
     sd = np.outer(rows, columns)
     matrix = signal + sd / np.sqrt(np.mean(sd**2)) * rng.standard_normal(SHAPE)
-    assert error(estimate(fit_factors(matrix, 2)), signal) < error(shrunk_pca(matrix, 2), signal)
+    found = estimate(fit_factors(matrix, 2))
+    assert error(found, signal) < 0.9 * error(shrunk_pca(matrix, 2), signal)
 
 
 @pytest.mark.parametrize("rank", [1, 2])
@@ -232,7 +237,7 @@ def test_correlated_noise_gives_no_sds(rng):
     fit = fit_factors(matrix, 2)
     assert fit.caveat == "correlated_noise"
     assert fit.left.sd is fit.right.sure is None
-    assert error(estimate(fit), signal) < 0.8 * error(shrunk_pca(matrix, 2), signal)
+    assert error(estimate(fit), signal) < 0.42 * error(shrunk_pca(matrix, 2), signal)
 
 
 def test_noise_that_neighbours_share_is_not_learned_as_a_smooth_factor(rng):

@@ -58,8 +58,9 @@ def fit_factors(
     symmetric: whether the matrix is. The sides then share one prior and one set of gains, and
         left = right @ (a symmetric matrix), which holds the eigenvalues' signs.
     seed: for the starts of the search for clusters.
-    svd: the matrix's singular triplets, with at least `rank` vectors. A residual that is not
-        white takes all vectors of the shorter side, which are computed unless they are here.
+    svd: the matrix's singular triplets, with at least `rank` vectors. If what AMP leaves
+        unlearned is not white noise, it needs all vectors of the shorter side, and computes them
+        unless they are here.
     row_gains, column_gains: what whitening multiplied each row and column by.
     left_prior, right_prior: a known law of that side's entries, up to a scale and a shift for
         each component, or `Clusters` to have its rows grouped.
