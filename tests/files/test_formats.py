@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import struct
 import sys
 import tracemalloc
 import warnings
@@ -131,6 +132,21 @@ def test_matlab_4_structs_and_cells():
     with pytest.raises(InputError, match=r"conc, s\.data, c\{1\}, c\{2\}"):
         read("y.mat")
     assert same(read("y.mat:s.data")) and same(read("y.mat:c{2}"))
+
+
+def test_a_matlab_object_is_passed_over():
+    def element(kind, content):
+        return struct.pack("=2I", kind, len(content)) + content + bytes(-len(content) % 8)
+
+    scipy.io.savemat("y.mat", {"Y": Y})
+    start, matrix = (content := Path("y.mat").read_bytes())[:128], content[128:]
+    names = b"".join(element(1, name) for name in (b"T", b"MCOS", b"table"))
+    table = element(14, element(6, struct.pack("=2I", 17, 0)) + names + matrix)
+    Path("y.mat").write_bytes(start + table + matrix)
+    assert same(read("y.mat"))
+    Path("y.mat").write_bytes(start + table)
+    with pytest.raises(InputError, match="table2array"):
+        read("y.mat")
 
 
 def test_matlab_73_offers_only_arrays_of_numbers():
@@ -309,6 +325,11 @@ def test_what_exceeds_the_budget_is_refused_before_it_is_read(netcdf):
     for name in ("y.h5", "y.nc", "y.mtx", "y.csv", "y.mat", "y.parquet"):
         refused(name)  # the first time, its libraries are imported
         assert peak_bytes(lambda name=name: refused(name)) < 5e6, name
+    scipy.io.savemat("y.mat", {"s": {"y": np.zeros((2000, 2000))}}, do_compression=True)
+    refused("y.mat")
+    workbook(Y.tolist())
+    rewrite_sheet(b"<sheetData>", b"<sheetData>" + b" " * 11_000_000)
+    refused("y.xlsx")
 
 
 @pytest.mark.parametrize(
