@@ -147,6 +147,12 @@ def test_data_that_only_resemble_labels_or_totals_stay():
     growth = np.cumsum(np.abs(X) / 10 + 1, axis=1).round(3)
     assert same(read(lines(growth)), growth)
     assert read(lines(labels=AXIS), layout="no-labels").shape == (12, 10)
+    prices = pd.DataFrame({"cpi": 1.1 ** np.arange(12)}, LABELS).join(FRAME)
+    assert read(prices.to_csv()).shape == (12, 10)
+    kinetics = np.outer(np.exp(-np.arange(12) / 5), X[0]) + X[1]
+    with pytest.raises(InputError, match="--layout no-labels"):
+        read(lines(kinetics))
+    assert same(read(lines(kinetics), layout="no-labels"), kinetics)
     ages = [31, 45, 28, 52, 39, 61, 45, 33, 70, 24, 57, 48]
     assert read(FRAME.set_axis(ages).rename_axis("age").to_csv()).shape == (12, 10)
 

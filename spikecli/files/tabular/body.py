@@ -22,6 +22,7 @@ _KEPT_ROWS = 8
 _IDENTIFIER = re.compile(r"0\d+|\d{16,}")
 """A label that would be spelt otherwise after a turn as a float."""
 _SENTENCE = re.compile(r".*: .*|(\S+ ){3,}.*|[*©(].*")
+"""A footnote, as against the label of a last row that is empty."""
 
 
 class Body:
@@ -117,8 +118,10 @@ class Body:
 
     def _is_data(self, row: Row) -> bool:
         columns = self.columns
-        apart = self._first_empty() < len(self._undecided)
-        if apart and row.numbers == 1 < len(columns.numeric) // 2:
+        if not row.filled:
+            return False
+        lone = row.numbers == 1 < len(columns.numeric) // 2
+        if lone and self._first_empty() < len(self._undecided):
             return False  # perhaps a remark under the table, such as "n, 40"
         if columns.count(row, WORD):
             is_footnote = row.kinds[0] == WORD and row.numbers == 1 and not columns.fits(row)

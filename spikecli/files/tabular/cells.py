@@ -71,7 +71,7 @@ class Row:
 
     @cached_property
     def numbers(self) -> int:
-        return int(np.count_nonzero(self.kinds == NUMBER))
+        return self.filled and int(np.count_nonzero(self.kinds == NUMBER))
 
     @cached_property
     def filled(self) -> int:

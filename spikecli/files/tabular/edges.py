@@ -20,15 +20,19 @@ _INDEX_NAME = re.compile(
     r"(?i:(.*[ _.])?id|identifier|index|unnamed: 0(\.\d)?|row[._ ]?names?|no\.)|.*[a-z]I[dD]"
 )
 _AXIS_NAME = re.compile(
-    r"(year|month|day|date|time|wave|freq|raman|ppm|m/z|sample|subject|patient|code)", re.IGNORECASE
+    r"year|month|day|date|time|wave|freq|raman|ppm|m/z|cm|nm|sample|subject", re.IGNORECASE
 )
 _LABEL_NAME = re.compile(
-    r"(gene|probe|sample|country|species|site|row)?[ _.]?(id|name|label|symbol)?", re.IGNORECASE
+    r"(gene|probe|sample|subject|patient|country|species|site|row)([ _.]?(id|name|symbol))?"
+    r"|id|name|label",
+    re.IGNORECASE,
 )
 """The usual names of a column of labels."""
 _MOSTLY_FRACTIONS = 0.7
 """Among data with this share of fractions, a whole line of integers stands out."""
 _NEARLY_ALL = 0.9
+_EVEN = 0.05
+"""How much the steps of an evenly spaced axis may differ, once they are rounded."""
 _FAR_ABOVE = 5
 """Identifiers are at least so many times the largest count."""
 _UNIT = re.compile("[%$€£¥]")
@@ -126,7 +130,7 @@ class Edges:
             return True  # such as the quantiles 5%, 50% and 95%
         if self._has_labels():
             label = min(self.text)
-            if not self.headers and _LABEL_NAME.fullmatch(row.cells[label] or "-"):
+            if not self.headers and _LABEL_NAME.fullmatch(row.cells[label]):
                 return True
             if not row.cells[label] and all(other.cells[label] for other in later):
                 return True  # the only row with no label
@@ -149,13 +153,15 @@ class Edges:
         seen = _are_names(left, inner.T)
         if column + 1 in self.text and not self._has_labels() and whole:
             return True if len(np.unique(left)) == len(left) else seen  # an index, then names
-        if seen is None and name:
-            if _AXIS_NAME.match(name):
-                return True
-            repeats = len(np.unique(left)) < len(left) and (np.diff(left) < 0).any()
-            if repeats or self._has_labels():
-                return False  # it names no row by itself, or the rows have names already
-        return seen
+        if seen is False or not name:
+            return seen
+        steps = np.diff(left[~np.isnan(left)])
+        in_order = (steps >= 0).all() or (steps <= 0).all()
+        if (in_order and _AXIS_NAME.match(name)) or np.allclose(steps, steps[0], _EVEN, 0):
+            return True
+        repeats = not in_order and len(np.unique(left)) < len(left)
+        # It names no row by itself, or the rows have names already.
+        return False if repeats or self._has_labels() else None
 
 
 def _are_names(edge: Floats, others: Floats) -> bool | None:
@@ -174,11 +180,10 @@ def _are_names(edge: Floats, others: Floats) -> bool | None:
     direction = np.sign(steps[0])
     ordered = long and (steps * direction > 0).all()
     other_steps = np.diff(others) * direction
-    other_steps = other_steps[~np.isnan(other_steps)]
-    also_ordered = np.mean(other_steps > 0) if others.shape[1] > 2 and other_steps.size else 0
+    alike, opposite = (other_steps > 0).all(axis=1), (other_steps < 0).all(axis=1)
     # An axis of wavelengths or times advances smoothly, and sorted data do not.
     if ordered and np.abs(np.log2(steps[1:] / steps[:-1])).max() <= 1:
-        if also_ordered < _NEARLY_ALL:
+        if not (alike | opposite).any():
             return True
         if np.allclose(steps, steps[0]) and not np.allclose(np.diff(others, 2), 0):
             return None
@@ -188,4 +193,4 @@ def _are_names(edge: Floats, others: Floats) -> bool | None:
             return None
         if long and distinct and edge.min() > _FAR_ABOVE * np.abs(known).max():
             return None
-    return None if ordered and also_ordered < 1 else False
+    return None if ordered and not alike.all() else False
