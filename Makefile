@@ -58,11 +58,16 @@ bench: $(READY)
 
 accuracy: $(READY)
 	$(BIN)/python benchmarks/accuracy.py
+	$(BIN)/python benchmarks/noise.py
 
 settings: $(READY)
 	$(BIN)/python scripts/settings_page.py > docs/settings.md
 
-figures: $(FIGURES)
+figures: $(FIGURES) results/data-wine.png
+
+results/data-wine.png: $(SOURCES) | $(READY)
+	$(BIN)/python scripts/save_wine.py results/wine.csv
+	$(SPIKECLI) pca --data results/wine.csv --out results/data-wine.h5 --force > /dev/null
 
 $(FIGURES): %: results/%.png
 

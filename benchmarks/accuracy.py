@@ -5,11 +5,11 @@
 It needs Fashion-MNIST.
 """
 
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from report import header, mean, row, run
 
 import spikecli
 from spikecli.core.ensembles.dense import symmetric_gaussian
@@ -21,20 +21,6 @@ from spikecli.files.read import read_matrix
 RNG = np.random.default_rng(0)
 TEST = read_matrix("fashion-mnist:test").values
 TRAINING = {"examples": "fashion-mnist:train", "standardize": True}
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def header(*cells):
-    print()
-    row(*cells)
-    print("|---" * len(cells) + "|")
-
-
-def mean(values):
-    return f"{np.mean(values):.3f} ± {np.std(values, ddof=1) / np.sqrt(len(values)):.3f}"
 
 
 def images():
@@ -65,7 +51,7 @@ def images():
 
 
 def false_alarms():
-    """The share of 1000 matrices of pure noise in which a spike is detected."""
+    """The share of 400 matrices of pure noise in which a spike is detected."""
     header("Noise", "Method", "False alarms")
     normal, weights = (
         RNG.standard_normal,
@@ -77,15 +63,11 @@ def false_alarms():
         spikecli.run("amp", data=normal((50, 196)), examples=small, save_prior=prior)
         for name, method, draw, settings in (
             ("Symmetric, 200 x 200", "pca", lambda: symmetric_gaussian(200, RNG), {}),
-            ("300 x 150", "pca", lambda: normal((300, 150)), {}),
-            ("50 x 51", "pca", lambda: normal((50, 51)), {}),
-            ("4 x 4", "pca", lambda: normal((4, 4)), {}),
-            ("300 x 150, Poisson of mean 0.5", "pca", lambda: RNG.poisson(0.5, (300, 150)), {}),
             (
-                "300 x 150, column scales ± 10%",
-                "pca",
-                lambda: normal((300, 150)) * (1 + normal(150) / 10),
-                {},
+                "200 x 400, uneven t3 noise, sign weights",
+                "lamp",
+                lambda: RNG.standard_t(3, (200, 400)) * RNG.lognormal(0, 0.7, 400),
+                weights,
             ),
             ("200 x 400, sign weights", "lamp", lambda: normal((200, 400)), weights),
             (
@@ -95,9 +77,7 @@ def false_alarms():
                 {"load_prior": prior},
             ),
         ):
-            alarms = [
-                spikecli.run(method, data=draw(), **settings)["detected"] for _ in range(1000)
-            ]
+            alarms = [spikecli.run(method, data=draw(), **settings)["detected"] for _ in range(400)]
             row(name, f"`{method}`", f"{np.mean(alarms):.1%}")
 
 
@@ -161,6 +141,4 @@ def channels():
 
 
 if __name__ == "__main__":
-    for part in (images, false_alarms, shrinker, channels):
-        if not sys.argv[1:] or any(word in part.__name__ for word in sys.argv[1:]):
-            part()
+    run(images, false_alarms, shrinker, channels)

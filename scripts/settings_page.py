@@ -2,6 +2,7 @@
 
 from spikecli.cli.flags import GROUPS, default_text
 from spikecli.methods import SCHEMAS
+from spikecli.spec.data import DataOptions
 from spikecli.spec.run import RunOptions
 from spikecli.spec.schema import traits
 
@@ -23,6 +24,8 @@ def table(fields, owners=None):
 fields, owners = {}, {}
 for name in RANK_ONE:
     for key, field in SCHEMAS[name].model_fields.items():
+        if key in DataOptions.model_fields:
+            continue
         entry = key, field.description, default_text(field)
         fields[entry] = key, field
         owners.setdefault(entry, []).append(name)
@@ -33,7 +36,11 @@ print("A key marked * can be swept. One marked † has no flag: give it in a spe
 print("\n## Rank-one commands\n")
 table(fields.values(), owners)
 print("\n## rie\n")
-table(SCHEMAS["rie"].model_fields.items())
+table(
+    item for item in SCHEMAS["rie"].model_fields.items() if item[0] not in DataOptions.model_fields
+)
+print("\n## pca, lamp, amp and rie on your data\n")
+table(DataOptions.model_fields.items())
 print("\n## Every run\n")
 table(RunOptions.model_fields.items())
 print(

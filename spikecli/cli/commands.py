@@ -61,7 +61,7 @@ def _sweep_command(method: str | None) -> Callable[..., None]:
         force: Annotated[bool, _switch("--force", "Compute afresh and replace files.")] = False,
         **flags: Any,
     ) -> None:
-        from spikecli.cli.table import print_json, print_remarks, print_table
+        from spikecli.cli.table import print_result
 
         given = given_flags(flags, fields)
         if method:
@@ -70,8 +70,7 @@ def _sweep_command(method: str | None) -> Callable[..., None]:
             raise InputError("run needs a spec; 'spikecli specs' lists some to start from")
         terminal = Terminal()
         result = execute(spec, given, terminal, store=True, plot=not no_plot, force=force)
-        (print_json if json else print_table)(result)
-        print_remarks(result)
+        print_result(result, json)
         say(f"Wrote {', '.join(str(path) for path in terminal.files)}")
         if failed := int((result["status"] == "failed").sum()):
             say(f"{failed} point(s) failed; the same command tries them again.")

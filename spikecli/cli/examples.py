@@ -15,11 +15,11 @@ EXAMPLES = {
     ),
     "pca": (
         "pca --prior gaussian --delta 0.2:2:10 --trials 5",
-        "pca --data Y.csv --estimate v.csv",
+        "pca --data Y.csv --scores scores.csv --loadings loadings.csv",
     ),
     "rie": (
         "rie --alpha 5 --delta 0.1:3:8 --estimator rie,empirical,oracle",
-        "rie --data Y.npy --delta 0.09 --estimate clean.npy",
+        "rie --data Y.csv --denoised clean.csv",
     ),
     "phase-diagram": (
         "phase-diagram --prior sign",

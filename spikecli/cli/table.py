@@ -14,10 +14,12 @@ from rich.table import Table
 from rich.text import Text
 
 from spikecli.cli.terminal import say
+from spikecli.cli.verdict import print_verdicts
 from spikecli.files.result import Result, finite
 
 _MOST_ROWS = 60
-_MOST_REMARKS = 8
+_MOST_REMARKS = 12
+_MOST_VERDICTS = 6
 _DETAILS = (
     "theory_mse_",
     "theory_ei",
@@ -34,6 +36,18 @@ _REMARKS = ("note", "reason")
 def print_json(result: Result) -> None:
     lines = (json.dumps({k: finite(v) for k, v in row.items()}) for row in result.rows())
     print("[\n" + ",\n".join(lines) + "\n]")
+
+
+def print_result(result: Result, as_json: bool = False) -> None:
+    """The result on standard output, and any remarks that it does not hold on standard error."""
+    on_data = "delta_from" in result and math.prod(result.shape) <= _MOST_VERDICTS
+    if as_json:
+        print_json(result)
+    elif on_data:
+        print_verdicts(result)
+    else:
+        print_table(result)
+    print_remarks(result, ("reason",) if on_data and not as_json else _REMARKS)
 
 
 def print_table(result: Result) -> None:
@@ -77,9 +91,9 @@ def print_table(result: Result) -> None:
         say(f"{_MOST_ROWS} of {_MOST_ROWS + hidden:,} rows shown; --json prints them all.")
 
 
-def print_remarks(result: Result) -> None:
+def print_remarks(result: Result, names: Sequence[str]) -> None:
     """Each distinct note and reason once."""
-    for name in (name for name in _REMARKS if name in result):
+    for name in (name for name in names if name in result):
         lines: dict[str, list[tuple[int, ...]]] = {}
         for index, text in np.ndenumerate(result[name]):
             for line in text.splitlines():

@@ -68,7 +68,7 @@ def show(
     force: Force = False,
 ) -> None:
     """Print the table and the settings of a stored result."""
-    from spikecli.cli.table import print_json, print_remarks, print_table
+    from spikecli.cli.table import print_json, print_result
     from spikecli.files.export import rows_as_csv, write_rows
 
     stored = load(result)
@@ -88,8 +88,7 @@ def show(
             if key in settings and len(axis) > 12:
                 settings[key] = f"{len(axis)} values from {axis[0]} to {axis[-1]}"
         print(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
-        print_table(stored)
-        print_remarks(stored)
+        print_result(stored)
 
 
 def specs(

@@ -7,24 +7,21 @@ from scipy.special import logit
 
 from spikecli.core.bayes import amp, fixed_points
 from spikecli.core.bayes.state_evolution import CEILING, ModelBatch
-from spikecli.core.ensembles.model import Model
+from spikecli.core.data.guided import run_amp
+from spikecli.core.data.whitened import Whitened
 from spikecli.core.linalg.iteration import IterationResult
 from spikecli.core.priors.gaussian import Mixture
 from spikecli.core.priors.generative import LayeredPrior
 from spikecli.core.priors.learned import fit_mixture
-from spikecli.core.spectral.lamp import predicted_overlap
 from spikecli.core.types import Floats, Schedule
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
+from spikecli.files.table import Table
 from spikecli.methods.base import Context, Inputs, Point
-from spikecli.methods.rank_one import observed
+from spikecli.methods.data import components
 from spikecli.methods.rank_one.estimator import Estimator
-from spikecli.methods.rank_one.search import search
 from spikecli.methods.rank_one.simulation import Instance, overlap2
 from spikecli.spec.rank_one import AmpOptions
-
-_RESCALINGS, _NORM_SLACK = 4, 0.05
-_LOST = "AMP lost the spike, which does not seem to fit this prior. The estimate is that of LAMP."
 
 
 class Amp(Estimator[AmpOptions]):
@@ -35,6 +32,8 @@ class Amp(Estimator[AmpOptions]):
         super().check(options, inputs)
         if options.init == "informed" and options.spikes and options.weights:
             raise InputError("an informed start needs the hidden layers, which spikes lack", "init")
+        if (options.rank or 1) > 1:
+            raise InputError("amp finds one spike with this prior; lamp finds several", "rank")
 
     def theory(self, options: AmpOptions, prior: LayeredPrior, batch: ModelBatch) -> Values:
         informed = options.init == "informed"
@@ -77,33 +76,14 @@ class Amp(Estimator[AmpOptions]):
             values["overlap2_path"] = Array(("step",), np.array(path))
         return result.estimate, values
 
-    def analyse(self, options: AmpOptions, seen: observed.Observed, context: Context) -> Values:
-        found = search(options, context.prepared, seen, rank=1)
-        if not found.pairs:
-            return observed.report(seen, [], found.p_value, prior_mean=found.prior_mean)
-        (_, x, theta, _), geometry = found.pairs[0], seen.sample.geometry
-        expected = predicted_overlap(found.moment, theta, geometry)
+    def analyse(
+        self, options: AmpOptions, table: Table, whitened: Whitened, context: Context
+    ) -> Values:
+        prior = context.prepared.network_for_data(options, table.shape[1])
         schedule, rng = _schedule(options, options.max_iter), np.random.default_rng(options.seed)
-        # The matrix is put in the prior's units, by LAMP's θ and the spike's expected norm. If the
-        # spike has another, as when the sparsity is off, the first run shows it.
-        norm = found.moment.law.rho
-        for _ in range(1 if options.learns else _RESCALINGS):
-            delta = geometry.noise_at(theta / norm)
-            matrix, model = seen.z.scaled(delta**0.5), Model(geometry, found.network, delta)
-            result = amp.run_uninformed(
-                matrix, model, schedule, rng, lambda step, v: context.on_step(step)
-            )
-            if result.status == "diverged":
-                raise ArithmeticError("AMP diverged; try more --damping, or lamp")
-            if overlap2(result.estimate, x) < expected / 4:
-                values = observed.report(seen, [seen.spike(x, theta, expected)], found.p_value)
-                return values | {"note": f"{values['note']}\n{_LOST}"}
-            assumed, norm = norm, np.mean(result.estimate**2) + result.variance
-            if abs(np.log(norm / assumed)) < _NORM_SLACK:
-                break
-        v = result.estimate * (seen.square_norm(theta) / (norm * len(result.estimate))) ** 0.5
-        spike = observed.Spike(v if result.state.u is None else result.state.u, v, theta)
-        return observed.report(seen, [spike], found.p_value) | _progress(result, schedule)
+        guided = run_amp(whitened, prior, schedule, rng, context.on_step)
+        values = components.guided_values(options, table, whitened, guided)
+        return values | {"damping": schedule.damping}
 
 
 def _schedule(options: AmpOptions, steps: int, overlap: Any = None) -> Schedule:

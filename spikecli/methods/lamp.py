@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 
 from spikecli.core.bayes.state_evolution import ModelBatch
+from spikecli.core.data.guided import run_lamp
+from spikecli.core.data.whitened import Whitened
 from spikecli.core.priors.generative import LayeredPrior
 from spikecli.core.spectral import lamp, limits
 from spikecli.core.spectral.pencil import Pencil
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Schedule
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
+from spikecli.files.table import Table
 from spikecli.methods.base import Context, Cost, Inputs, Point
-from spikecli.methods.rank_one import observed, sizes, spectral
+from spikecli.methods.data import components
+from spikecli.methods.rank_one import sizes, spectral
 from spikecli.methods.rank_one.estimator import Estimator
-from spikecli.methods.rank_one.search import search
 from spikecli.methods.rank_one.simulation import Instance
 from spikecli.spec.rank_one import LampOptions
 
@@ -86,20 +89,16 @@ class Lamp(Estimator[LampOptions]):
             values["eigenvalue"] = lamp.fixed_shift(pencil, nominal, options.tol, steps).eigenvalue
         return estimate, values | ({"note": _IS_PCA} if moment.law.is_flat else {})
 
-    def analyse(self, options: LampOptions, seen: observed.Observed, context: Context) -> Values:
-        found = search(options, context.prepared, seen, options.rank)
-        spikes = [
-            seen.spike(x, theta, lamp.predicted_overlap(found.moment, theta, seen.sample.geometry))
-            for _, x, theta, _ in found.pairs
-        ]
-        values = observed.report(seen, spikes, found.p_value, options.rank, found.prior_mean)
-        if found.moment.law.is_flat:
-            values["note"] = f"{values['note']}\n{_IS_PCA}"
-        settled = all(pair.converged for pair in found.pairs)
-        return values | {
-            "iterations": found.steps,
-            "status": "converged" if settled else "iteration_limit",
-        }
+    def analyse(
+        self, options: LampOptions, table: Table, whitened: Whitened, context: Context
+    ) -> Values:
+        prior = context.prepared.network_for_data(options, table.shape[1])
+        schedule, rng = (
+            Schedule(options.max_iter, options.tol, 0),
+            np.random.default_rng(options.seed),
+        )
+        guided = run_lamp(whitened, prior, options.rank or 1, schedule, rng)
+        return components.guided_values(options, table, whitened, guided)
 
 
 def _spectrum(pencil: Pencil, theta: float, with_limit: bool) -> Values:

@@ -3,13 +3,17 @@
 import numpy as np
 
 from spikecli.core.bayes.state_evolution import ModelBatch
+from spikecli.core.data.components import principal_components
+from spikecli.core.data.whitened import Whitened
 from spikecli.core.priors.generative import LayeredPrior
 from spikecli.core.priors.moment import flat_moment
 from spikecli.core.spectral import lamp
 from spikecli.core.types import Floats
 from spikecli.files.result import Values
+from spikecli.files.table import Table
 from spikecli.methods.base import Context, Point
-from spikecli.methods.rank_one import observed, spectral
+from spikecli.methods.data import components, verdict
+from spikecli.methods.rank_one import spectral
 from spikecli.methods.rank_one.estimator import Estimator
 from spikecli.methods.rank_one.simulation import Instance
 from spikecli.spec.rank_one import PcaOptions
@@ -43,15 +47,14 @@ class Pca(Estimator[PcaOptions]):
         values["iterations"] = pencil.steps
         return estimate, values
 
-    def analyse(self, options: PcaOptions, seen: observed.Observed, context: Context) -> Values:
-        sample, geometry = seen.sample, seen.sample.geometry
-        spikes = []
-        for index in range(0 if seen.misfit else seen.survey.spikes):
-            value = sample.decomposition.values[index] / (seen.delta * sample.columns) ** 0.5
-            theta = float(geometry.strength_of_outlier(geometry.data_eigenvalue(value)))
-            spikes.append(seen.spike(sample.component(index), theta, geometry.overlap(theta)))
-        rank = options.rank or max(len(spikes), 1)
-        return observed.report(seen, spikes, seen.survey.p_values[0], rank)
+    def analyse(
+        self, options: PcaOptions, table: Table, whitened: Whitened, context: Context
+    ) -> Values:
+        fit = principal_components(whitened, options.rank)
+        return components.values(options, table, whitened, fit, verdict.components(fit))
+
+    def counts(self, options: PcaOptions) -> bool:
+        return True
 
 
 METHOD = Pca()

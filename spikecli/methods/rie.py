@@ -6,7 +6,8 @@ from typing import Any
 
 from spikecli.files.result import Values
 from spikecli.methods.base import Context, Cost, Export, Inputs, Method, Point
-from spikecli.methods.extensive import data, model, simulation
+from spikecli.methods.data import cleaning, request
+from spikecli.methods.extensive import model, simulation
 from spikecli.spec.extensive import RieOptions
 from spikecli.spec.sweeps import spaced
 
@@ -19,18 +20,18 @@ class Rie(Method[RieOptions]):
     batch_seconds = math.inf
 
     def defaults(self, corners: Sequence[RieOptions], inputs: Inputs) -> dict[str, list[Any]]:
-        return {} if corners[0].data else {"delta": spaced(0.01, 10, 10, log=True)}
+        if corners[0].data:
+            return cleaning.defaults(corners[0], inputs)
+        return {"delta": spaced(0.01, 10, 10, log=True)}
 
     def check(self, options: RieOptions, inputs: Inputs) -> None:
-        (data if options.data else model).check(options, inputs)
+        (cleaning if options.data else model).check(options, inputs)
 
     def cost(self, options: RieOptions, inputs: Inputs) -> Cost:
-        steps = _STEPS.get(options.chosen_estimator, 1)
         if options.data:
-            matrix = inputs[options.data]
-            size, steps = matrix.dense.size, 1 if matrix.is_complete else _STEPS["ep"]
-            seconds = steps * _DECOMPOSITION_SECONDS * size * min(matrix.shape)
-            return Cost(0.01 + seconds, 8 * size * (7 if steps == 1 else 14), stored=8 * size)
+            stored = 8 * math.prod(cleaning.shape(options, inputs[options.data]).values())
+            return request.cost(options, inputs, whole_spectrum=True)._replace(stored=stored)
+        steps = _STEPS.get(options.chosen_estimator, 1)
         atoms = inputs[options.signal].dense.size if options.signal in inputs else 1
         theory = steps * (3e-3 + 1e-6 * atoms**2)
         if options.trials == 0:
@@ -45,17 +46,14 @@ class Rie(Method[RieOptions]):
         )
 
     def export(self, name: str, options: RieOptions, inputs: Inputs) -> Export | None:
-        if name != "estimate" or not options.data:
-            return None
-        rows, columns = inputs[options.data].shape
-        return Export({"row": rows, "column": columns})
+        return cleaning.export(name, options, inputs[options.data]) if options.data else None
 
     def has_curve(self, options: RieOptions) -> bool:
         return not options.data
 
     def run(self, points: Sequence[Point[RieOptions]], context: Context) -> list[Values]:
         if points[0].options.data:
-            return [data.denoise(point.options, context) for point in points]
+            return [cleaning.clean(point.options, context) for point in points]
         return simulation.simulate(points, context)
 
 

@@ -11,7 +11,7 @@ from PIL import Image, PngImagePlugin
 from spikecli.files.atomic import replacing
 from spikecli.files.figures import mark
 from spikecli.files.result import Result
-from spikecli.plots import curves, heatmap, images, spectra, traces
+from spikecli.plots import components, curves, heatmap, images, spectra, traces
 from spikecli.plots.fonts import fonts_for
 from spikecli.plots.style import RC, Block, plain
 from spikecli.spec.run import Figure as FigureOptions
@@ -19,6 +19,7 @@ from spikecli.spec.run import Figure as FigureOptions
 # Each looks at the values that a result holds, and returns no block if its own are absent.
 DETAILS: tuple[Callable[[Result], list[Block]], ...] = (
     traces.blocks,
+    components.blocks,
     spectra.blocks,
     images.blocks,
 )
@@ -75,7 +76,8 @@ def _render(figure: Figure, ending: str, creator: str) -> bytes:
 
 def _flow(blocks: Sequence[Block]) -> list[list[Block]]:
     """Blocks in reading order. Four of a size make a square rather than three and one."""
-    page = 2 * blocks[0].width if len(blocks) == 4 and blocks[0].width < 6 else _PAGE_INCHES
+    widest = max(block.width for block in blocks)
+    page = 2 * widest if len(blocks) == 4 and widest < 6 else _PAGE_INCHES
     lines: list[list[Block]] = [[]]
     for block in blocks:
         if lines[-1] and sum(other.width for other in lines[-1]) + block.width > page + 0.5:

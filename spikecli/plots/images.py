@@ -1,4 +1,4 @@
-"""Estimates themselves: as images where their shape is known, and otherwise entry by entry."""
+"""Estimates as pictures: a gallery of simulated spikes, and a matrix that was cleaned."""
 
 from functools import partial
 from typing import Any
@@ -8,23 +8,22 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
 from spikecli.files.result import Result
-from spikecli.plots.rows import Row, caption, holders, split, spread
-from spikecli.plots.style import GREY, PALETTE, Block, describe, look, plain
+from spikecli.plots.rows import Row, caption, holders, split, spread, stored, table
+from spikecli.plots.style import Block, describe, look
 
 _TILE = 1.05
-_MOST_COLUMNS, _MOST_SPIKES, _MOST_COMPONENTS = 7, 2, 4
-_MOST_LABELS, _MOST_PIXELS = 30, 600
+_MOST_COLUMNS, _MOST_SPIKES, _MOST_PIXELS = 7, 2, 600
+_UNEVEN = 10
+"""Columns whose spreads or means differ by this many typical spreads share no colour scale."""
 
 
 def blocks(result: Result) -> list[Block]:
-    rows = holders(result, "estimate")
-    if "spike" not in result:
+    if "data" in result.spec:
         rows = [
-            row
-            for row in rows
-            if (estimate := result.array("estimate", row["index"])) and estimate.data.any()
+            row for row in table(result) if row["method"] == "rie" and row["status"] != "failed"
         ]
-        return [Block(partial(_estimate, result, row)) for row in spread(rows, 3)]
+        return [Block(partial(_matrix, result, row)) for row in spread(rows, 3)]
+    rows = holders(result, "estimate")
     if not rows or not rows[0].get("image_rows"):
         return []
     keys = [key for key in result.axes if key not in ("trial", "delta")]
@@ -83,47 +82,23 @@ def _gallery(result: Result, lines: list[list[Row]], keys: list[str], grid: Any)
         axes.set_axis_off()
 
 
-def _estimate(result: Result, row: Row, part: SubFigure) -> None:
-    estimate = result.array("estimate", row["index"])
-    assert estimate is not None
-    if estimate.dims[0] == "row":
-        _matrix(estimate.data, caption(result, row, "Denoised matrix"), part)
-        return
-    vectors = np.atleast_2d(estimate.data)[: max(min(row["spikes_found"], _MOST_COMPONENTS), 1)]
-    name = f"{look(row['method']).label} estimate"
-    if not row["detected"]:
-        name = "No finding: this is the prior mean"
-    name = caption(result, row, name)
-    if row.get("image_rows"):
-        grid = part.subplots(1 + (len(vectors) > 2), min(len(vectors), 2), squeeze=False)
-        for axes, vector in zip(grid.flat, vectors, strict=False):
-            _picture(axes, vector, row["image_rows"])
-        for axes in grid.flat[len(vectors) :]:
-            axes.set_axis_off()
-        part.suptitle(name, fontsize=10.5)
-        return
-    axes = part.subplots()
-    few = vectors.shape[1] <= _MOST_LABELS
-    for number, (vector, color) in enumerate(zip(vectors, PALETTE, strict=False), 1):
-        axes.plot(vector, "o-" if few else "-", color=color, linewidth=0.8, label=f"spike {number}")
-    axes.axhline(0, color=GREY, linewidth=0.6, zorder=0)
-    if few and "column" in result.labels:
-        names = [plain(label[:16]) for label in result.labels["column"]]
-        axes.set_xticks(range(len(names)), names, rotation=90, fontsize=8)
-    axes.set(xlabel="column", ylabel=r"$\hat v$", title=name)
-    if len(vectors) > 1:
-        axes.legend()
-
-
-def _matrix(values: Any, name: str, part: SubFigure) -> None:
-    axes, (height, width) = part.subplots(), values.shape
+def _matrix(result: Result, row: Row, part: SubFigure) -> None:
+    axes, values = part.subplots(), stored(result, "estimate", row)
+    (height, width), target = values.shape, row.get("target", "matrix")
     shown = values[:: height // _MOST_PIXELS + 1, :: width // _MOST_PIXELS + 1]
-    low, high = np.quantile(shown, [0.005, 0.995])
+    name = "Denoised matrix" if target == "matrix" else f"Cleaned {target}"
+    shown = np.ma.masked_invalid(shown)
+    if target == "matrix" and row.get("model") == "wishart":
+        sd = shown.std(axis=0)
+        if sd.any() and max(sd.max(), np.ptp(shown.mean(axis=0))) > _UNEVEN * np.ma.median(sd):
+            shown, name = (shown - shown.mean(axis=0)) / sd, f"{name}, columns standardised"
+    name = caption(result, row, name)
+    low, high = np.quantile(shown.compressed(), [0.005, 0.995])
     signed = -low > 0.4 * high > 0
     limits = (min(low, -high), max(-low, high)) if signed else (low, high)
     image = axes.imshow(
         shown, "RdBu_r" if signed else "viridis", aspect="auto", extent=(0, width, height, 0)
     )
-    image.set_clim(*limits)
+    image.set(clim=limits, interpolation="nearest")
     part.colorbar(image, pad=0.02)
     axes.set(xlabel="column", ylabel="row", title=name)

@@ -37,6 +37,12 @@ def holders(result: Result, name: str) -> list[Row]:
     return [row for row in table(result) if known[row["index"]]]
 
 
+def stored(result: Result, name: str, row: Row) -> Any:
+    """The array `name` of this row's point, or None."""
+    array = result.array(name, row["index"])
+    return array and array.data
+
+
 def split(rows: Iterable[Row], keys: Sequence[str]) -> dict[tuple[Any, ...], list[Row]]:
     groups: dict[tuple[Any, ...], list[Row]] = {}
     for row in rows:

@@ -10,7 +10,7 @@ from matplotlib.ticker import SymmetricalLogLocator
 
 from spikecli.files.result import Result
 from spikecli.plots.curves import mark_thresholds, means
-from spikecli.plots.rows import Row, caption, holders, split, spread, table, title
+from spikecli.plots.rows import Row, caption, holders, split, spread, stored, table, title
 from spikecli.plots.style import (
     BLACK,
     BLUE,
@@ -34,7 +34,11 @@ def blocks(result: Result) -> list[Block]:
     if not (result.spec.get("spectrum") or "data" in result.spec):
         points = [points[len(points) // 2]] if points and set(keys) <= {"delta"} else []
     points = spread(points, _MOST_POINTS) if "eigenvalue_2" not in result else _telling(points)
-    found = [Block(partial(_spectrum, result, point)) for point in points]
+    found = (
+        []
+        if "data" in result.spec
+        else [Block(partial(_spectrum, result, point)) for point in points]
+    )
     if "shrinker" in result or "shrunk" in result:
         found += [Block(partial(_shrinker, result, point)) for point in points]
     if "eigenvalue_2" in result and "delta" in result.axes:
@@ -63,52 +67,28 @@ def _telling(points: list[list[Row]]) -> list[list[Row]]:
     return spread([point for point in points if point[0] in chosen], _MOST_POINTS)
 
 
-def _values(result: Result, name: str, row: Row) -> Any:
-    array = result.array(name, row["index"])
-    return array and array.data
-
-
 def _spectrum(result: Result, rows: list[Row], part: SubFigure) -> None:
     axes, row = part.subplots(), rows[0]
-    grid, values = _values(result, "density_grid", row), _values(result, "spectrum", row)
-    noise = _values(result, "noise_density", row)
-    density = noise if noise is not None else _values(result, "density", row)
+    grid, values = stored(result, "density_grid", row), stored(result, "spectrum", row)
+    density = stored(result, "density", row)
     is_gamma = "eigenvalue_2" in result and row.get("eigenvalue_2") is not None
     if values is not None:
-        pooled = [
-            _values(result, "spectrum", trial[0]) for trial in split(rows, ["trial"]).values()
-        ]
+        pooled = [stored(result, "spectrum", trial[0]) for trial in split(rows, ["trial"]).values()]
         _histogram(axes, np.concatenate(pooled), grid, is_gamma)
     if density is not None:
-        label = "noise alone" if noise is not None else "limit"
-        axes.plot(grid, density, color=BLACK, linewidth=1.2, label=label)
+        axes.plot(grid, density, color=BLACK, linewidth=1.2, label="limit")
         if is_gamma:  # the density is unbounded beside the atom
             axes.set_ylim(
                 0, min(1.1 * density.max(), 5 * np.quantile(density[density > 1e-4], 0.85))
             )
-    top = np.sort(values)[::-1] if values is not None else np.zeros(0)
-    count = 1 if is_gamma else row.get("spikes_found") or 0
-    if count:
-        label = (
-            r"$\lambda_1$" if is_gamma else "detected" if row.get("method") == "pca" else "leading"
-        )
-        axes.plot(
-            top[:count],
-            np.zeros(count),
-            "^",
-            color=VERMILION,
-            ms=8,
-            label=label,
-            clip_on=False,
-            zorder=4,
-        )
+    if is_gamma:
+        mark: dict[str, Any] = {"color": VERMILION, "ms": 8, "clip_on": False, "zorder": 4}
+        axes.plot(values.max(), 0, "^", label=r"$\lambda_1$", **mark)
     kind = "singular value" if grid is not None and grid[0] >= 0 else "eigenvalue"
-    axes.set_xlabel(
-        r"eigenvalue of $\Gamma$" if is_gamma else kind + " / noise level" * (noise is not None)
-    )
+    axes.set_xlabel(r"eigenvalue of $\Gamma$" if is_gamma else kind)
     axes.set_ylabel("density")
     axes.set_ylim(bottom=0)
-    axes.set_title(caption(result, row, verdict) if (verdict := _verdict(row)) else title(rows[:1]))
+    axes.set_title(title(rows[:1]))
     axes.legend()
 
 
@@ -134,24 +114,13 @@ def _histogram(axes: Axes, values: Any, grid: Any, is_gamma: bool) -> None:
             axes.set_xlim(left=min(values.min() * 1.2, low - 0.05 * span))
 
 
-def _verdict(row: Row) -> str | None:
-    if row.get("detected") is None:
-        return None
-    if row["p_value"] is None:
-        return "The bulk does not fit the noise law"
-    count = row["spikes_found"]
-    found = f"{count} spike{'s' * (count > 1)} detected" if count else "No spike detected"
-    size = "< 1e-16" if row["p_value"] < 1e-16 else f"{row['p_value']:.2g}"
-    return f"{found} (p-value {size})"
-
-
 def _shrinker(result: Result, rows: list[Row], part: SubFigure) -> None:
     axes, row = part.subplots(), rows[0]
-    y, oracle = _values(result, "spectrum", row), _values(result, "oracle_shrinker", row)
+    y, oracle = stored(result, "spectrum", row), stored(result, "oracle_shrinker", row)
     if oracle is not None:
         axes.plot(y, oracle, ".", color=GREY, ms=2.5, alpha=0.6, label="oracle", rasterized=True)
-    if (limit := _values(result, "shrinker", row)) is not None:
-        grid, density = (_values(result, name, row) for name in ("density_grid", "density"))
+    if (limit := stored(result, "shrinker", row)) is not None:
+        grid, density = (stored(result, name, row) for name in ("density_grid", "density"))
         gaps = np.flatnonzero(
             (np.maximum(density[:-1], density[1:]) < 0.02 * density.max())
             & (np.diff(grid) > 0.02 * np.ptp(grid))
@@ -159,14 +128,14 @@ def _shrinker(result: Result, rows: list[Row], part: SubFigure) -> None:
         grid, limit = (np.insert(curve, gaps + 1, np.nan) for curve in (grid, limit))
         axes.plot(grid, limit, color=BLUE, label="RIE", zorder=3)
     for first, *_ in split(rows, ["estimator"]).values():
-        xi = _values(result, "shrunk", first)
+        xi = stored(result, "shrunk", first)
         if xi is not None and first["estimator"] != "rie" and first["status"] != "diverged":
             style = look(first["estimator"])
-            marker = "." if "data" in row else ""
+            marker, line = ("o", "") if "data" in row else ("", "--")
             axes.plot(
                 y,
                 xi,
-                "--",
+                linestyle=line,
                 marker=marker,
                 color=style.color,
                 linewidth=1.3,
@@ -182,7 +151,10 @@ def _shrinker(result: Result, rows: list[Row], part: SubFigure) -> None:
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(SymmetricalLogLocator(linthresh=1, base=10))
             axis.set_major_formatter("{x:g}")
-    axes.set(xlabel="observed value $y$", ylabel=r"estimate $\xi(y)$", title=title(rows[:1]))
+    axes.set(xlabel="observed value $y$", ylabel=r"estimate $\xi(y)$")
+    axes.set_title(
+        caption(result, row, "What is kept of each value") if "data" in row else title(rows[:1])
+    )
     axes.legend()
 
 

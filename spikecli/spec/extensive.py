@@ -6,7 +6,8 @@ from typing import Annotated, ClassVar
 from pydantic import BeforeValidator, WithJsonSchema
 
 from spikecli.errors import unknown
-from spikecli.spec.schema import Count, Options, canonical, one_of, setting
+from spikecli.spec.data import DataOptions
+from spikecli.spec.schema import Count, canonical, one_of, setting
 
 SIGNALS = ("wishart", "wigner", "orthogonal", "product")
 _ESTIMATORS = ("rie", "empirical", "oracle", "pgy2", "pgy3", "pgy4", "ep", "bigamp")
@@ -34,7 +35,7 @@ Estimator = Annotated[
 ]
 
 
-class RieOptions(Options):
+class RieOptions(DataOptions):
     """Denoise a matrix whose signal has a large rank."""
 
     instance_keys: ClassVar = frozenset(_SEED_KEYS)
@@ -68,7 +69,7 @@ class RieOptions(Options):
         "Model",
         sweep=True,
         ge=0,
-        shown_default="0.01 to 10; on data, estimated where it can be",
+        shown_default="0.01 to 10; on data, estimated",
     )
     m: Count = setting(500, "Rows of the matrix.", "Simulation", sweep=True, ge=2)
     trials: Count = setting(1, "Instances per point; 0 gives the theory alone.", "Simulation", ge=0)
@@ -90,14 +91,16 @@ class RieOptions(Options):
     damping: float = setting(
         0.5, "Share of the old value kept at each step.", "Algorithm", sweep=True, ge=0, lt=1
     )
-    data: str | None = setting(
-        None, "Your matrix; empty cells and NaN are missing.", "Your data", kind="file"
-    )
-    replicate: str | None = setting(
-        None,
-        "A second measurement of the same matrix, which shows the noise.",
+    target: Annotated[str, *one_of("target", "matrix", "covariance", "correlation")] = setting(
+        "matrix",
+        "What to clean: the matrix, or the covariance or correlation of its columns.",
         "Your data",
-        kind="file",
+    )
+    model: Annotated[str, *one_of("model", "wigner", "wishart")] | None = setting(
+        None,
+        "Take the data as symmetric (wigner), or as samples in rows (wishart).",
+        "Your data",
+        shown_default="as the matrix is",
     )
     spectrum: bool = setting(
         False, "Draw the spectrum and the shrinker at several points.", "Extras"
@@ -109,10 +112,27 @@ class RieOptions(Options):
         """On a simulated matrix."""
         return self.estimator or ("rie" if self.channel == "gaussian" else "ep")
 
+    @property
+    def cleans_covariance(self) -> bool:
+        return self.target != "matrix" or self.samples is not None
+
+    @property
+    def counts_components(self) -> bool:
+        """At a known noise level no count is needed, and at large rank it is most of the work."""
+        return self.rank is not None or (self.delta is None and self.replicate is None)
+
     def unused(self) -> dict[str, str]:
+        unused = self.unused_for_data()
         if self.data:
-            return dict.fromkeys((*_MODEL_KEYS, "trials", "spectrum", "factors"), "on data")
-        unused = {"replicate": "without data"}
+            unused |= dict.fromkeys((*_MODEL_KEYS, "trials", "spectrum", "factors"), "on data")
+            unused["shape"] = "on rie"
+            if self.cleans_covariance:
+                unused |= dict.fromkeys(("delta", "replicate"), "when a covariance is cleaned")
+            elif not self.counts_components:
+                why = "on rie with a known noise level, unless rank is given"
+                unused |= dict.fromkeys(("scores", "loadings", "color"), why)
+            return unused
+        unused |= dict.fromkeys(("target", "model"), "without data")
         if self.signal != "product":
             unused["aspect"] = "unless the signal is a product"
         if self.signal not in ("wishart", "product"):

@@ -1,10 +1,8 @@
 """Settings of the rank-one commands."""
 
-import re
 from typing import Annotated, ClassVar
 
-from pydantic import BeforeValidator
-
+from spikecli.spec.data import DataOptions
 from spikecli.spec.priors import Activation, Mixture, PriorText, Slashed
 from spikecli.spec.schema import Count, Name, Options, one_of, setting
 
@@ -16,12 +14,6 @@ _SEED_KEYS = (
     *("eigenvalues", "activations", "mixtures", "delta", "p", "seed", "spikes"),
 )
 """Listed, and not taken from the schema, so that a new setting moves no draw."""
-
-
-def _shape(value: object) -> str:
-    if not (sides := re.fullmatch(r"\W*([1-9]\d*) ?[xX×,] ?([1-9]\d*)\W*", str(value))):
-        raise ValueError(f"'{value}' is not a height and a width, such as 28x28")
-    return "x".join(sides.groups())
 
 
 class ModelOptions(Options):
@@ -117,7 +109,7 @@ class PhaseDiagramOptions(ModelOptions):
     """Map the MMSE and the easy, hard and impossible phases against delta."""
 
 
-class EstimatorOptions(ModelOptions):
+class EstimatorOptions(DataOptions, ModelOptions):
     """An algorithm, on simulated instances or on a matrix of the user's."""
 
     instance_keys: ClassVar = frozenset(_SEED_KEYS)
@@ -136,13 +128,6 @@ class EstimatorOptions(ModelOptions):
     max_iter: Count = setting(500, "Step limit.", "Algorithm", sweep=True, ge=1, le=1_000_000)
     tol: float = setting(
         1e-4, "Relative change at which to stop.", "Algorithm", sweep=True, ge=1e-12, lt=1
-    )
-    data: str | None = setting(
-        None, "Your matrix: symmetric, or with samples in rows.", "Your data", kind="file"
-    )
-    center: bool = setting(True, "Centre the columns of a matrix of samples.", "Your data")
-    shape: Annotated[str, BeforeValidator(_shape)] | None = setting(
-        None, "Draw the signal as an image of this shape, such as 28x28.", "Your data"
     )
     standardize: bool = setting(
         False, "Centre each example and spike, and scale it to ‖v‖² = p.", "Your data"
@@ -166,7 +151,7 @@ class EstimatorOptions(ModelOptions):
         return bool(self.examples or self.load_prior)
 
     def unused(self) -> dict[str, str]:
-        unused = super().unused()
+        unused = super().unused() | self.unused_for_data()
         if self.learns:
             keys = (*_PRIOR_KEYS, "weights", "p")
             unused |= dict.fromkeys(keys, "when the prior is learned from examples")
@@ -186,18 +171,15 @@ class EstimatorOptions(ModelOptions):
             if "model" not in self.model_fields_set:
                 unused["model"] = "when the matrix decides"
         elif self.spikes:
-            unused |= {"center": "without data", "p": "with spikes, whose length is p"}
+            unused["p"] = "with spikes, whose length is p"
+            del unused["shape"]
         else:
-            unused |= {"center": "without data", "shape": "without data or spikes"}
+            unused["shape"] = "without data or spikes"
         return unused
 
 
 class PcaOptions(EstimatorOptions):
     """Principal components: the leading eigenvectors, with no use of a prior."""
-
-    rank: Count | None = setting(
-        None, "Spikes to return from data.", "Your data", ge=1, shown_default="as many as found"
-    )
 
     @property
     def learns(self) -> bool:
@@ -212,21 +194,19 @@ class PcaOptions(EstimatorOptions):
         if self.data:
             idle = ("max_iter", "tol", "seed", "standardize")
             return unused | dict.fromkeys(idle, "on pca of data")
-        return unused | {"rank": "without data"}
+        return unused
 
 
 class LampOptions(EstimatorOptions):
     """Linearised AMP: a spectral method that uses the prior's second moment."""
 
-    rank: Count = setting(1, "Spikes to return from data.", "Your data", ge=1)
     spectrum: bool = setting(False, "Store and draw the spectrum of Γ and its limit.", "Extras")
 
     def unused(self) -> dict[str, str]:
-        return super().unused() | (
-            {"spectrum": "on data, whose spectrum is always drawn"}
-            if self.data
-            else {"rank": "without data"}
-        )
+        unused = super().unused()
+        if self.data:
+            unused["spectrum"] = "on data, whose spectrum is always drawn"
+        return unused
 
 
 class AmpOptions(EstimatorOptions):

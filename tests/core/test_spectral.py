@@ -10,8 +10,7 @@ from spikecli.core.priors.separable import GAUSSIAN, Separable
 from spikecli.core.rmt.bulk import BulkLaw
 from spikecli.core.rmt.geometry import Geometry
 from spikecli.core.rmt.tracy_widom import tracy_widom_tail
-from spikecli.core.spectral import lamp, sample
-from spikecli.core.spectral.survey import survey
+from spikecli.core.spectral import lamp
 from tests.helpers import overlap2, symmetric_noise
 
 P = 160
@@ -88,17 +87,3 @@ def test_the_noise_laws_have_their_published_medians():
     assert [BulkLaw(a).quantile(0.5) ** 2 for a in (1, 0.5)] == pytest.approx(
         [0.6527759, 0.8304659], abs=1e-6
     )
-
-
-@pytest.mark.parametrize("symmetric", [True, False])
-def test_a_large_matrix_is_surveyed_as_a_small_one_is(symmetric, rng, monkeypatch):
-    y = symmetric_noise(500, rng) if symmetric else rng.standard_normal((500, 500))
-    for theta in (9, 7, 5, 4):
-        v = rng.standard_normal(500)
-        y += theta * np.outer(v if symmetric else rng.standard_normal(500), v) / 500**0.5
-    whole = survey(sample.Sample(y, symmetric))[1]
-    monkeypatch.setattr(sample, "WHOLE_SPECTRUM", 450)
-    large, found = survey(sample.Sample(y, symmetric))
-    assert len(large.decomposition.values) < 20
-    assert (found.spikes, found.misfit) == (whole.spikes, whole.misfit) == (4, None)
-    assert found.variance == pytest.approx(whole.variance, rel=1e-6)

@@ -335,7 +335,7 @@ def test_what_exceeds_the_budget_is_refused_before_it_is_read(netcdf):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (gzip.compress(b"X\n\0\0\0\x03\0\x04"), "R data file"),
+        (gzip.compress(b"X\n\0\0\0\x03\0\x04", mtime=0), "R data file"),
         (b"<!DOCTYPE html>\n<p>404 1 2</p>", "web page"),
         (b"version https://git-lfs.github.com/spec/v1\nsize 12\n", "git lfs pull"),
         (b"[[1, 2],\n [3, 4]]", "JSON"),

@@ -1,25 +1,14 @@
-"""`rie` on simulated matrices and on the user's."""
+"""`rie` on simulated matrices."""
 
 import numpy as np
 import pytest
 
 import spikecli
 from spikecli import InputError
-from spikecli.core.rmt.decomposition import Decomposition
-from tests.helpers import symmetric_noise
 
 
 def simulate(**settings):
     return spikecli.run("rie", **{"m": 400, "delta": 0.5, "workers": 1} | settings)
-
-
-def mse(result, truth):
-    return np.mean((result["estimate"] - truth) ** 2)
-
-
-def wishart(m, alpha, rng):
-    x = rng.standard_normal((m, round(m / alpha)))
-    return x @ x.T / x.shape[1] ** 0.5
 
 
 @pytest.mark.parametrize(
@@ -127,91 +116,3 @@ def test_factors_are_found_up_to_a_rotation(signal):
 def test_an_estimator_that_does_not_apply_is_refused_with_those_that_do(settings, listed):
     with pytest.raises(InputError, match=listed):
         simulate(**settings)
-
-
-def test_images_are_denoised_as_well_as_by_the_oracle_either_way_round(fashion, rng):
-    clean = fashion[1][:1000] / 255
-    y = clean + 0.3 * rng.standard_normal(clean.shape)
-    parts, result = Decomposition.of(y, False), spikecli.run("rie", data=y, delta=0.09)
-    assert mse(result, clean) < 1.02 * np.mean((parts.rebuild(parts.project(clean)) - clean) ** 2)
-    assert result["estimated_mse"] == pytest.approx(mse(result, clean), rel=0.03)
-    turned = spikecli.run("rie", data=1000 * y.T, delta=9e4)["estimate"]
-    assert np.abs(turned.T / 1000 - result["estimate"]).max() < 1e-8
-
-
-def test_the_noise_is_estimated_where_a_bulk_shows_it(rng):
-    clean = wishart(400, 20, rng)
-    result = spikecli.run("rie", data=clean + 0.5 * symmetric_noise(400, rng))
-    assert result["delta"] == pytest.approx(0.25, rel=0.03)
-    assert mse(result, clean) < 0.11 * 0.25
-    assert "assuming that the bulk" in result["note"].item()
-
-
-@pytest.mark.parametrize("alpha", [0.5, 1])
-def test_a_full_rank_signal_needs_delta_or_a_replicate(alpha, rng, scratch):
-    clean = wishart(300, alpha, rng)
-    first, second = (clean + 0.1 * symmetric_noise(300, rng) for _ in range(2))
-    with pytest.raises(InputError, match=r"--delta.*--replicate"):
-        spikecli.run("rie", data=first, out="new/y.h5")
-    assert not list(scratch.iterdir())
-    result = spikecli.run("rie", data=first, replicate=second)
-    assert result["delta"] == pytest.approx(0.01, rel=0.03)
-    assert mse(result, clean) < 0.0051
-
-
-@pytest.mark.parametrize("symmetric", [True, False])
-def test_missing_entries_are_filled_better_than_by_column_means(symmetric, rng):
-    clean = (
-        wishart(200, 20, rng)
-        if symmetric
-        else rng.standard_normal((240, 8)) @ rng.standard_normal((8, 150)) / 3 + 2
-    )
-    y = clean + 0.3 * (symmetric_noise(200, rng) if symmetric else rng.standard_normal(clean.shape))
-    gone = rng.random(y.shape) < 0.5
-    y[np.triu(gone) | np.triu(gone).T if symmetric else gone] = np.nan
-    result = spikecli.run("rie", data=y, delta=0.09)
-    filled = spikecli.run("rie", data=np.where(np.isnan(y), np.nanmean(y, axis=0), y), delta=0.09)
-    assert result["status"] == "converged"
-    assert mse(result, clean) < 0.25 * mse(filled, clean)
-    with pytest.raises(InputError, match=r"row \d+, column \d+ is missing.*--delta"):
-        spikecli.run("rie", data=y)
-
-
-def test_small_matrices_show_their_noise_only_if_their_rank_is_low(rng):
-    for _ in range(60):
-        y = rng.standard_normal((300, 1)) * np.sin(np.arange(100)) + rng.standard_normal((300, 100))
-        assert spikecli.run("rie", data=y)["delta"] == pytest.approx(1, abs=0.05)
-        with pytest.raises(InputError, match="no bulk of noise"):
-            spikecli.run("rie", data=rng.standard_normal((70, 70)) @ rng.standard_normal((70, 70)))
-
-
-def test_a_replicate_may_have_gaps_and_a_shifted_baseline(rng):
-    clean = rng.standard_normal((120, 3)) @ rng.standard_normal((3, 80))
-    first, second = clean + rng.standard_normal((2, 120, 80))
-    whole = mse(spikecli.run("rie", data=first, replicate=second), clean)
-    first[0, 0] = np.nan
-    assert mse(spikecli.run("rie", data=first, replicate=second), clean) < 1.05 * whole
-    assert spikecli.run("rie", data=first, replicate=second + 3)["delta"] == pytest.approx(
-        1, rel=0.05
-    )
-
-
-def test_a_noise_level_that_the_spectrum_rules_out_is_named(rng):
-    right, wrong = spikecli.run("rie", data=rng.standard_normal((100, 60)), delta=[1, 3]).rows()
-    assert ["rules out" in row["note"] for row in (right, wrong)] == [False, True]
-    assert wrong["estimated_mse"] is None
-
-
-def test_a_matrix_that_is_mostly_gaps_is_still_filled(rng):
-    clean = rng.standard_normal((150, 2)) @ rng.standard_normal((2, 100))
-    y = np.where(
-        rng.random(clean.shape) < 0.88, np.nan, clean + 0.1 * rng.standard_normal(clean.shape)
-    )
-    assert mse(spikecli.run("rie", data=y, delta=0.01), clean) < 0.1 * clean.var()
-
-
-def test_a_triangle_stands_for_its_symmetric_matrix(rng):
-    y = wishart(30, 5, rng) + symmetric_noise(30, rng)
-    half = np.where(np.tri(30, dtype=bool), y, np.nan)
-    found, expected = (spikecli.run("rie", data=own, delta=1)["estimate"] for own in (half, y))
-    assert found == pytest.approx(expected)

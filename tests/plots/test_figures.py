@@ -1,11 +1,13 @@
 """What each kind of result draws."""
 
 import numpy as np
+import pandas
 import pytest
 
 import spikecli
 from spikecli.plots.figure import draw_figure
 from spikecli.plots.style import LOOKS
+from tests.helpers import ROOT, cli
 
 
 def drawn(*results):
@@ -80,14 +82,37 @@ NOISY = RNG.standard_normal((40, 16)) + 3 * RNG.standard_normal((40, 2)) @ IMAGE
             {"signal": "product", "delta": 1, "trials": 0, "spectrum": True},
             ["singular value"],
         ),
-        ("rie", {"data": NOISY, "delta": 1}, ["singular value / noise level", "column"]),
-        ("pca", {"data": NOISY}, ["singular value / noise level", "column"]),
+        ("rie", {"data": NOISY, "delta": 1}, ["component", "observed value $y$", "column"]),
     ],
 )
 def test_stored_arrays_get_their_panels(method, settings, labels):
     assert set(labels) <= {
         axes.get_xlabel() for axes in drawn(spikecli.run(method, **settings)).axes
     }
+
+
+def test_components_are_drawn_as_a_scree_scores_by_label_and_named_bars():
+    frame = pandas.DataFrame(NOISY, columns=[f"${n}" for n in range(16)])
+    result = spikecli.run("pca", data=frame.assign(kind=["a", "_b"] * 20))
+    scree, scores, *bars = drawn(result).axes
+    assert scree.lines[-1].get_ydata()[0] == result["noise_edge"] < result["spectrum"][1]
+    assert legend(scores) == ["_b", "a"]
+    assert np.array_equal(scores.collections[1].get_offsets(), result["scores"][::2])
+    assert [bar.get_width() for bar in bars[1].patches] == result["loadings"][1].tolist()
+    assert bars[0].get_yticklabels()[0].get_text() == r"\$0"
+
+
+def test_smooth_loadings_are_drawn_as_curves():
+    y = RNG.standard_normal((50, 1)) * np.sin(np.arange(90) / 9) + RNG.normal(0, 0.2, (50, 90))
+    result = spikecli.run("pca", data=y)
+    assert np.array_equal(drawn(result).axes[2].lines[1].get_ydata(), result["loadings"][0])
+
+
+@pytest.mark.parametrize(("name", "shape"), [("pca", (2, 12)), ("rie", (30, 12))])
+def test_the_first_releases_results_on_data_are_shown_and_drawn(name, shape):
+    result = spikecli.load(path := ROOT / "tests" / "stored" / f"format-1-{name}.h5")
+    assert result["estimate"].shape == shape and len(drawn(result).axes) >= 3
+    assert "Read a 30 x 12 matrix" in cli("show", path).stderr
 
 
 def test_signals_of_known_shape_are_drawn_as_images():

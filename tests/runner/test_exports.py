@@ -13,15 +13,13 @@ import xarray
 from openpyxl.utils.escape import unescape
 
 import spikecli
-from spikecli import InputError, api
+from spikecli import InputError
 from spikecli.files.export import Captions, check_format
 from spikecli.files.result import Array
 from spikecli.files.table import Table
 from spikecli.methods import method
 from spikecli.methods.base import Export
 from spikecli.runner import sweep
-from spikecli.spec.extensive import RieOptions
-from spikecli.spec.schema import setting
 from tests.helpers import cli
 
 SCORES = np.array([[1.0, 2], [3, 4], [np.nan, np.nan]])  # the data's last row is empty
@@ -35,12 +33,6 @@ TABLE = Table(
     column_labels=("u", "v", "w"),
     text_columns={"kind": KINDS},
 )
-
-
-class Options(RieOptions):
-    scores: str | None = setting(None, "Scores.", "Output", kind="output")
-    loadings: str | None = setting(None, "Loadings.", "Output", kind="output")
-    denoised: str | None = setting(None, "Their product.", "Output", kind="output")
 
 
 @pytest.fixture
@@ -73,10 +65,9 @@ def factors(monkeypatch):
 
     def run(table=TABLE, delta=1, **settings):
         monkeypatch.setattr(sweep, "read_inputs", lambda settings: {"y": table})
-        return spikecli.run("rie", data="y", delta=delta, **settings)
+        return spikecli.run("rie", data="y", delta=delta, rank=2, **settings)
 
     run.computed = 0
-    monkeypatch.setitem(api.SCHEMAS, "rie", Options)
     monkeypatch.setattr(method("rie"), "run", compute)
     monkeypatch.setattr(method("rie"), "export", export)
     return run

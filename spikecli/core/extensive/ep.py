@@ -66,7 +66,7 @@ def with_prior(
 
 
 def without_prior(
-    y: Floats, delta: float, symmetric: bool, schedule: Schedule, on_step: Callable[[int], None]
+    y: Floats, delta: float, symmetric: bool, schedule: Schedule
 ) -> IterationResult[State]:
     """Fill and denoise a matrix with NaN for its missing entries, from its row and column means."""
 
@@ -82,7 +82,7 @@ def without_prior(
     b = max(np.nanmean((apart - omega) ** 2) - delta, 0.1 * delta)
     diagonal = np.diag(y) if symmetric else None
     problem = Problem(y, MissingChannel(delta), shrinker, b, diagonal)
-    return run(problem, omega, schedule, lambda count, _: on_step(count))
+    return run(problem, omega, schedule)
 
 
 def run(

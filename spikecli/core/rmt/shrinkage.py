@@ -18,22 +18,35 @@ def shrink(y: Floats, delta: float, aspect: float | None) -> Floats:
     from scipy.optimize import isotonic_regression
 
     y, beta = y / delta**0.5, aspect or 1.0
-    eta = 1.5 * beta**0.5 * len(y) ** (-1 / 3)
-    z = y + 1j * eta
+    eta = _height(len(y), beta)
     if aspect is None:
-        g, slope = _resolvent(z, y, np.ones_like(y))
+        g, slope = _resolvent(y + 1j * eta, y, np.ones_like(y))
         step = _small_root(g * g + slope, g * g * (g + 1j * eta * slope), 1j * eta * slope * g**3)
         xi = np.clip(isotonic_regression(y - 2 * (g + step).real).x, y[0], y[-1])
     else:
-        m, slope = _resolvent(z * z, y * y, y * y)
-        t, t_slope = (1 + m) * (1 + beta * m), 1 + beta + 2 * beta * m
-        w = t / (z * z)
-        k = (t_slope - w / slope) / (z * z)
-        step = _small_root(beta, t_slope - k * y * y, t - w * y * y)
-        score = (1 + beta + 2 * beta * (m + step).real) / np.maximum(y, 1e-3 * eta)
+        score = (1 + beta + 2 * beta * _moment_transform(y, beta).real) / np.maximum(y, 1e-3 * eta)
         # Dividing by a tiny y amplifies any error, and no singular value should grow.
         xi = np.maximum(isotonic_regression(np.minimum(y - score, y)).x, 0)
     return xi * delta**0.5
+
+
+def population_eigenvalues(values: Floats, samples: int, width: int) -> tuple[Floats, float]:
+    """The variance along each right vector of a table with the increasing singular `values`, and
+    along any direction of its null space.
+
+    Ledoit and Péché, "Eigenvectors of some large sample covariance matrix ensembles" (2011). The
+    columns should have a variance of about 1.
+    """
+    from scipy.optimize import isotonic_regression
+
+    longer, sampled = max(samples, width), values**2 / samples
+    aspect = len(values) / longer
+    transform = _moment_transform(np.maximum(values / longer**0.5, 1e-6), aspect)
+    stretch = np.abs(1 + (aspect if samples >= width else 1) * transform) ** 2
+    cleaned = isotonic_regression(sampled / stretch).x
+    if width <= samples:
+        return cleaned, 0.0
+    return cleaned, max((sampled.sum() - cleaned.sum()) / (width - samples), cleaned[0] / 2)
 
 
 def divergence(y: Floats, xi: Floats, delta: float, aspect: float | None) -> float:
@@ -52,6 +65,21 @@ def estimated_error(y: Floats, xi: Floats, delta: float, aspect: float | None) -
     """Stein's unbiased estimate of the MSE per entry. It is noisy, and can fall below zero."""
     noise = delta * (1 + (aspect is None) / len(y))
     return float(np.mean((xi - y) ** 2) + noise * (2 * divergence(y, xi, delta, aspect) - 1))
+
+
+def _height(count: int, aspect: float) -> float:
+    """How far from the axis the resolvent of so many values is smooth."""
+    return float(1.5 * aspect**0.5 * count ** (-1 / 3))
+
+
+def _moment_transform(y: Floats, aspect: float) -> Floats:
+    """M(z²) = ⟨y²/(z² − y²)⟩ just above each of the singular values y."""
+    z = y + 1j * _height(len(y), aspect)
+    m, slope = _resolvent(z * z, y * y, y * y)
+    t, t_slope = (1 + m) * (1 + aspect * m), 1 + aspect + 2 * aspect * m
+    w = t / (z * z)
+    k = (t_slope - w / slope) / (z * z)
+    return m + _small_root(aspect, t_slope - k * y * y, t - w * y * y)
 
 
 def _strips(count: int) -> Iterator[slice]:

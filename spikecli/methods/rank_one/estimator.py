@@ -6,13 +6,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from spikecli.core.bayes.state_evolution import ModelBatch, make_batch
+from spikecli.core.data.whitened import Whitened
 from spikecli.core.priors.gaussian import Mixture
 from spikecli.core.priors.generative import LayeredPrior
 from spikecli.core.priors.learned import fit_gaussian
 from spikecli.core.types import Floats
 from spikecli.files.result import Array, Values
+from spikecli.files.table import Table
 from spikecli.methods.base import Context, Cost, Export, Inputs, Method, Point
-from spikecli.methods.rank_one import learning, models, observed, prior_inputs, simulation, sizes
+from spikecli.methods.data import report, request
+from spikecli.methods.rank_one import learning, models, prior_inputs, simulation, sizes
 from spikecli.methods.rank_one.prior_inputs import PriorInputs
 from spikecli.methods.rank_one.simulation import Instance
 from spikecli.spec.rank_one import EstimatorOptions
@@ -39,7 +42,10 @@ class Estimator(Method[OptionsT]):
         """The estimate after at most `steps` steps, and the values that go with it."""
         raise NotImplementedError
 
-    def analyse(self, options: OptionsT, seen: observed.Observed, context: Context) -> Values:
+    def analyse(
+        self, options: OptionsT, table: Table, whitened: Whitened, context: Context
+    ) -> Values:
+        """The values for the user's matrix."""
         raise NotImplementedError
 
     def fit(self, examples: Floats) -> Mixture:
@@ -47,7 +53,9 @@ class Estimator(Method[OptionsT]):
 
     def defaults(self, corners: Sequence[OptionsT], inputs: Inputs) -> dict[str, list[Any]]:
         first = corners[0]
-        if first.data or first.delta:
+        if first.data:
+            return request.defaults(first, inputs)
+        if first.delta:
             return {}
         if name := first.spikes or first.examples:
             rho = 1 if first.standardize else np.nanmean(inputs[name].dense[:1000] ** 2)
@@ -60,7 +68,7 @@ class Estimator(Method[OptionsT]):
     def check(self, options: OptionsT, inputs: Inputs) -> None:
         models.check_model(options, inputs)
         if options.data:
-            observed.check_data(options, inputs[options.data])
+            request.check(options, inputs)
         if options.learns or "prior" not in options.unused():
             prior_inputs.check_prior_files(options, inputs)
         if not options.data:
@@ -69,7 +77,7 @@ class Estimator(Method[OptionsT]):
 
     def cost(self, options: OptionsT, inputs: Inputs) -> Cost:
         if options.data:
-            return observed.data_cost(inputs[options.data])
+            return request.cost(options, inputs)
         if options.trials == 0:
             return Cost(0.01 + 10 * models.sweep_seconds(options, inputs))
         levels = sizes.level_sizes(options, inputs)
@@ -93,13 +101,15 @@ class Estimator(Method[OptionsT]):
             return Export(  # it goes only to .npy, which holds any shape
                 {}, from_prepared=lambda known: Array(dims, learning.to_table(known.learned))
             )
-        if name != "estimate" or not (options.data or options.spikes):
-            return None
-        rank = 1
-        if options.data:  # with no rank, pca returns as many as it finds
-            rank = getattr(options, "rank", 1) or min(inputs[options.data].shape)
-        several = {"component": rank} if rank > 1 else {}
-        return Export(several | {"column": sizes.length(options, inputs)})
+        if options.data:
+            return report.export(name, options, inputs[options.data], self.counts(options))
+        if name == "estimate" and options.spikes:
+            return Export({"column": sizes.length(options, inputs)})
+        return None
+
+    def counts(self, options: OptionsT) -> bool:
+        """Whether the matrix decides how many components are returned, if no rank is given."""
+        return False
 
     def has_curve(self, options: OptionsT) -> bool:
         return not (options.data or options.spikes or options.learns)
@@ -114,9 +124,8 @@ class Estimator(Method[OptionsT]):
         options: OptionsT = point.options
         known: PriorInputs = context.prepared
         if options.data:
-            values = self.analyse(
-                options, observed.observe(options, known.inputs[options.data]), context
-            )
+            whitened = request.whitened_data(options, known.inputs, context)
+            values = self.analyse(options, known.inputs[options.data], whitened, context)
             return values | ({"image_rows": known.image_shape[0]} if known.image_shape else {})
         limits = self._limits(options, known)
         if point.trial is None:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from spikecli.core.ensembles.network import Network, with_weights
+from spikecli.core.ensembles.network import Network, with_weights, without_layers
 from spikecli.core.linalg.operator import dense
 from spikecli.core.priors.gaussian import Mixture
 from spikecli.core.priors.generative import LayeredPrior
@@ -52,6 +52,11 @@ class PriorInputs:
             return Network(mixture, len(mixture.mean), prior) if mixture else None
         return None
 
+    def network_for_data(self, options: EstimatorOptions, columns: int) -> Network:
+        """On data nothing is drawn, so a prior that no file fixes has no layers."""
+        network = self.network(options)
+        return network or without_layers(models.prior_of(options, self.inputs).latent, columns)
+
     def _weights(self, options: EstimatorOptions) -> list[Floats]:
         names = None if "weights" in options.unused() else options.weights
         return [self.inputs[name].dense for name in names or ()]
@@ -65,10 +70,9 @@ def prepare(
         learned = learning.learned_prior(options, inputs, fit)
     if options.spikes and not options.data:
         spikes = learning.signals(inputs[options.spikes], options.standardize, options.trials)
-    bulky = {options.examples, options.load_prior, options.spikes}
-    rest = {
-        k: v for k, v in inputs.items() if k not in bulky or k in (options.data, options.covariance)
-    }
+    needed = options.data, options.replicate, options.covariance
+    bulky = {options.examples, options.load_prior, options.spikes}.difference(needed)
+    rest = {name: table for name, table in inputs.items() if name not in bulky}
     return PriorInputs(rest, learned, spikes, sizes.image_shape(options, inputs))
 
 

@@ -1,4 +1,4 @@
-"""pca, lamp and amp on the user's own matrix."""
+"""lamp and amp on the user's matrix, with examples, weights or a prior."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,11 @@ import pytest
 import spikecli
 from spikecli import InputError
 from spikecli.core.priors.learned import standardized
+from tests.data.matrices import note, uneven, with_gaps
 from tests.helpers import overlap2, symmetric_noise
 
 P = 120
+RING = np.roll(np.eye(6), 1, axis=0)
 
 
 @pytest.fixture(scope="module")
@@ -25,10 +27,6 @@ def planted(v, theta, rng, rows=None):
         return signal + symmetric_noise(len(v), rng), signal
     signal = np.outer(rng.standard_normal(rows), v) * (theta / len(v)) ** 0.5
     return signal + rng.standard_normal(signal.shape), signal
-
-
-def note(result):
-    return result["note"].item()
 
 
 @pytest.mark.parametrize("rows", [None, 400])
@@ -55,16 +53,14 @@ def test_the_stored_factors_denoise_the_matrix_in_its_own_units(method, rows, sm
     assert scaled["delta"] == pytest.approx(1e6 * result["delta"])
 
 
-@pytest.mark.parametrize(
-    ("method", "shape"),
-    [("pca", None), ("pca", (50, 51)), ("pca", (150, 60)), ("lamp", None), ("lamp", (40, P))],
-)
-def test_false_alarms_stay_near_their_nominal_rate(method, shape, smooth, rng):
-    if method == "lamp":
-        spikecli.run("lamp", data=symmetric_noise(P, rng), examples=smooth, save_prior="prior.npy")
-    prior = {"load_prior": "prior.npy"} if method == "lamp" else {}
-    draws = (rng.standard_normal(shape) if shape else symmetric_noise(P, rng) for _ in range(300))
-    results = [spikecli.run(method, data=y, **prior) for y in draws]
+@pytest.mark.parametrize("shape", [None, (40, P)])
+def test_false_alarms_stay_near_their_nominal_rate(shape, smooth, rng):
+    spikecli.run("lamp", data=symmetric_noise(P, rng), examples=smooth, save_prior="prior.npy")
+    draws = (
+        rng.standard_normal(shape) * rng.lognormal(size=P) if shape else symmetric_noise(P, rng)
+        for _ in range(150)
+    )
+    results = [spikecli.run("lamp", data=y, load_prior="prior.npy") for y in draws]
     assert np.mean([result["detected"] for result in results]) <= 0.07
     assert np.nanmean([result["p_value"] for result in results]) == pytest.approx(0.5, abs=0.07)
 
@@ -78,7 +74,7 @@ def test_pure_noise_gives_the_prior_mean_and_no_finding(method, smooth, rng):
     quiet = [result for result in results if not result["detected"]]
     assert len(quiet) >= 3
     for result in quiet:
-        assert "No spike was detected" in note(result)
+        assert "No spike like the prior's was detected" in note(result)
         assert overlap2(result["estimate"], examples.mean(axis=0)) == pytest.approx(1)
         assert not result["estimate_u"].any()
 
@@ -91,22 +87,29 @@ def test_a_prior_detects_what_pca_cannot(smooth, rng):
     )
 
 
-@pytest.mark.parametrize(
-    "scales",
-    [np.geomspace(0.1, 10, 100), np.r_[[10.0] * 5, [1.0] * 95], np.r_[[10.0] * 50, [1.0] * 50]],
-    ids=["graded", "few", "half"],
-)
-def test_unequal_noise_is_no_detection(scales, rng):
-    results = [spikecli.run("pca", data=scales * rng.standard_normal((200, 100))) for _ in range(3)]
-    misfits = [result for result in results if "does not fit the noise law" in note(result)]
-    assert len(misfits) >= 2
-    assert not any(result["detected"] or result["estimate"].any() for result in misfits)
+@pytest.mark.parametrize("method", ["lamp", "amp"])
+@pytest.mark.parametrize("rows", [None, 200])
+def test_the_prior_is_whitened_with_the_matrix_and_gaps_are_accepted(method, rows, smooth, rng):
+    overlaps = []
+    for v in smooth[:3]:
+        y, signal = planted(v, 3, rng, rows)
+        sd = uneven(y.shape, rng)
+        y = signal + (y - signal) * (sd if rows else np.outer(sd[0], sd[0]) / sd[0].mean() ** 2)
+        y = with_gaps(y, 0.2, rng, symmetric=not rows)
+        y[:, 7] = y[7 if not rows else np.s_[:0]] = 0  # a dead channel
+        result = spikecli.run(method, data=y, examples=smooth[3:80])
+        overlaps.append(overlap2(np.delete(result["estimate"], 7), np.delete(v, 7)))
+    assert min(overlaps) > 0.95
 
 
-@pytest.mark.parametrize("rows", [None, 300])
-def test_a_spike_on_a_few_entries_is_not_taken_for_noisy_ones(rows, rng):
-    v = np.r_[np.full(5, 40**0.5), np.zeros(195)]
-    assert overlap2(spikecli.run("pca", data=planted(v, 4, rng, rows)[0])["estimate"], v) > 0.8
+@pytest.mark.parametrize("known", ["separable", "weights"])
+def test_a_known_prior_is_whitened_too(known, rng):
+    weights = rng.standard_normal((200, 50))
+    prior = {"prior": "sign", "weights": weights} if known == "weights" else {"prior": "rademacher"}
+    v = np.sign(weights @ rng.standard_normal(50))
+    y, signal = planted(v, 12, rng, 300)
+    y = signal + (y - signal) * rng.lognormal(0, 0.6, 200)
+    assert overlap2(spikecli.run("amp", data=y, **prior)["estimate"], v) > 0.95
 
 
 def test_several_spikes(smooth, rng):
@@ -125,23 +128,6 @@ def test_several_spikes(smooth, rng):
     assert "hold more: 3" in note(one)
 
 
-def test_a_signal_shared_by_all_samples_is_reported_in_the_mean(smooth, rng):
-    y = 0.3 * smooth[0] + rng.standard_normal((200, P))
-    centred, kept = (spikecli.run("pca", data=y, center=center) for center in (True, False))
-    assert centred["mean"] == pytest.approx(y.mean(axis=0))
-    assert "mean stands out" in note(centred)
-    assert (
-        overlap2(kept["estimate"], smooth[0]) > 0.9 > 0.1 > abs(centred["estimate"] @ smooth[0]) / P
-    )
-    assert "mean stands out" not in note(spikecli.run("pca", data=rng.standard_normal((200, P))))
-
-
-def test_points_may_find_different_numbers_of_spikes(rng):
-    y = rng.standard_normal((80, 40)) + rng.standard_normal((80, 2)) @ rng.standard_normal((2, 40))
-    result = spikecli.run("pca", data=y, delta=[1, 9], plot=True)
-    assert (result["spikes_found"].tolist(), result["estimate"].shape) == ([2, 0], (2, 2, 40))
-
-
 @pytest.mark.parametrize("rows", [None, 300])
 @pytest.mark.parametrize("share", [0.05, 0.2, 0.5])
 def test_a_wrong_sparsity_does_not_change_the_scale(share, rows, rng):
@@ -149,22 +135,6 @@ def test_a_wrong_sparsity_does_not_change_the_scale(share, rows, rng):
     result = spikecli.run("amp", data=y, prior="bernoulli", sparsity=0.1)
     denoised = np.outer(result["estimate_u"], result["estimate"])
     assert np.vdot(denoised, signal) / np.vdot(denoised, denoised) == pytest.approx(1, abs=0.05)
-
-
-def test_a_nearly_symmetric_matrix_is_pointed_out(smooth, rng):
-    result = spikecli.run("pca", data=planted(smooth[0], 4, rng)[0] + 1e-3 * rng.random((P, P)))
-    assert "nearly symmetric" in note(result) and not result["detected"]
-
-
-def test_a_negative_spike_is_pointed_out(smooth, rng):
-    assert "1 negative eigenvalue" in note(spikecli.run("pca", data=-planted(smooth[0], 5, rng)[0]))
-
-
-def test_a_given_noise_level_is_used_unless_the_bulk_contradicts_it(smooth, rng):
-    y = 1e-8 * planted(smooth[0], 4, rng)[0]
-    right, wrong = spikecli.run("pca", data=y, delta=[1e-16, 4e-16]).rows()
-    assert (right["delta"], right["detected"], wrong["detected"]) == (1e-16, True, False)
-    assert "not the given" in wrong["note"]
 
 
 @pytest.mark.parametrize("rows", [None, 300])
@@ -215,25 +185,18 @@ def test_small_matrices_work(shape, noise, rng):
 @pytest.mark.parametrize(
     ("method", "settings", "message"),
     [
-        ("pca", {"data": np.ones((5, 5))}, "constant"),
-        ("rie", {"data": np.ones((5, 5)), "delta": 1}, "constant"),
-        ("pca", {"data": np.tile(np.arange(5.0), (6, 1))}, "every row is the same"),
-        ("pca", {"data": np.where(np.eye(4, 5, 2), np.nan, 1.0)}, "row 1, column 3 is missing"),
-        ("pca", {"data": np.arange(9.0)}, "1 x 9"),
-        ("pca", {"data": np.eye(4, 5), "model": "wigner"}, "not symmetric"),
-        ("pca", {"data": np.eye(6), "shape": "2x2"}, "4 pixels"),
-        ("lamp", {"data": np.eye(6)}, "--examples"),
+        ("lamp", {"data": RING}, "--examples"),
         (
             "lamp",
-            {"data": np.eye(6), "examples": np.eye(6, 9)},
+            {"data": RING, "examples": np.eye(6, 9)},
             r"6 x 9.*6 x 6.*transpose would fit",
         ),
-        ("lamp", {"data": np.eye(6), "examples": np.ones((4, 6))}, "all the same"),
-        ("lamp", {"data": np.eye(6), "load_prior": np.eye(8)}, "not a prior"),
-        ("amp", {"data": np.eye(6), "weights": [np.ones((6, 3))] * 2}, "1 layer"),
+        ("lamp", {"data": RING, "examples": np.ones((4, 6))}, "all the same"),
+        ("lamp", {"data": RING, "load_prior": np.eye(8)}, "not a prior"),
+        ("amp", {"data": RING, "weights": [np.ones((6, 3))] * 2}, "1 layer"),
         (
             "amp",
-            {"data": np.eye(60), "weights": np.full((60, 30), 0.2)},
+            {"data": np.eye(60, k=1), "weights": np.full((60, 30), 0.2)},
             "does the dividing itself",
         ),
     ],

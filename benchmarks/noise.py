@@ -1,0 +1,115 @@
+"""Measure the noise model on synthetic and real matrices, beside its peers.
+
+python benchmarks/noise.py [WORD ...]    only the parts whose names hold one of the words
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from matrices import real_matrices
+from peers import classical_pca, soft_impute, top_share
+from report import header, row, run
+from sklearn.covariance import ledoit_wolf
+
+sys.path.append(str(Path(__file__).parent.parent))
+from spikecli.core.data.whitened import Assumptions, whiten
+from tests.data.matrices import NOISES, mse, noisy, pca, planted, product, rie
+
+SHAPES = ((150, 4), (300, 12), (100, 60), (20, 200))
+
+
+def false_alarms():
+    """The share of 400 matrices of pure noise in which a component is found."""
+    header("Noise", *("{} x {}".format(*shape) for shape in SHAPES), "Classical test, 100 x 60")
+    rng, rates = np.random.default_rng(0), []
+    limit = np.quantile([top_share(rng.standard_normal((100, 60))) for _ in range(4000)], 0.95)
+    for name, noise in NOISES.items():
+        for shape in SHAPES:
+            counts = [whiten(noise(shape, rng), Assumptions()).count.found for _ in range(400)]
+            rates.append(np.count_nonzero(counts) / 400)
+        classical = np.mean([top_share(noise((100, 60), rng)) > limit for _ in range(400)])
+        row(name, *(f"{rate:.1%}" for rate in (*rates[-len(SHAPES) :], classical)))
+    print(f"\nMean {np.mean(rates):.1%}, greatest {max(rates):.1%}")
+
+
+def white_noise():
+    """What the model costs where it is not needed, against methods that know the noise is white."""
+    header("White noise", "pca", "Classical PCA")
+    rng = np.random.default_rng(0)
+    for shape in ((300, 200), (40, 400), (500, 10)):
+        errors = []
+        for _ in range(60):
+            signal = planted(*shape, [4, 2.5, 1.6], rng)
+            y = signal + rng.standard_normal(shape)
+            errors.append([np.mean((x - signal) ** 2) for x in (product(pca(y)), classical_pca(y))])
+        row("Error, {} x {}".format(*shape), *(f"{error:.4f}" for error in np.mean(errors, axis=0)))
+    limit = np.quantile([top_share(rng.standard_normal((150, 100))) for _ in range(4000)], 0.95)
+    for amplitude in (1.2, 1.4):
+        draws = (noisy(150, 100, [amplitude], rng) for _ in range(400))
+        found = [(pca(y)["detected"], top_share(y) > limit) for y in draws]
+        row(f"Power at {amplitude} times the threshold", *(f"{x:.0%}" for x in np.mean(found, 0)))
+
+
+def hidden_entries():
+    """A fifth of the entries hidden. Errors are in each column's sd."""
+    header("Matrix", "Part", "Error over softImpute's, on three masks")
+    rng = np.random.default_rng(0)
+    for name, whole in real_matrices().items():
+        if whole.shape[0] == whole.shape[1]:
+            continue
+        step = -(-min(len(whole), 600) * whole.shape[1] // 150_000)
+        x = whole[:: -(-len(whole) // 600), ::step]
+        x, ratios = x[:, np.nanstd(x, axis=0) > 0], []
+        for _ in range(3):
+            hidden, sd = (rng.random(x.shape) < 0.2) & ~np.isnan(x), np.nanstd(x, axis=0)
+            y = np.where(hidden, np.nan, x)
+            error = np.mean(((rie(y)["estimate"] - x) / sd)[hidden] ** 2)
+            ratios.append(error / soft_impute(y / sd, x / sd, hidden))
+        row(name, "{} x {}".format(*x.shape), ", ".join(f"{ratio:.2f}" for ratio in ratios))
+
+
+def ceiling():
+    """A product of full rank with noise of sd 0.1. The input's error is 1."""
+    header("Rows, rank, columns", "Ceiling over the true level", "Error", "With `--delta`")
+    rng = np.random.default_rng(0)
+    for n, k, p in ((200, 200, 200), (600, 600, 600), (300, 300, 600), (300, 600, 300)):
+        clean = rng.standard_normal((n, k)) @ rng.standard_normal((k, p)) / k**0.5
+        y = clean + 0.1 * rng.standard_normal((n, p))
+        alone = rie(y)
+        cells = alone["delta"], mse(alone, clean), mse(rie(y, delta=0.01), clean)
+        row(f"{n}, {k}, {p}", *(f"{100 * cell:.2f}" for cell in cells))
+
+
+def portfolios():
+    """The yearly risk of the minimum-variance portfolio over the next 60 days, in 30 windows."""
+    if (returns := real_matrices().get("sp500_452")) is None:
+        return
+    header("Stocks, days", "rie", "Ledoit–Wolf")
+    rng = np.random.default_rng(0)
+    for stocks, days in ((100, 250), (150, 100), (20, 60)):
+        risks = []
+        for start in rng.integers(len(returns) - days - 60, size=30):
+            window = returns[start : start + days + 60, rng.choice(452, stocks, replace=False)]
+            past, future = window[:days], window[days:].clip(-0.3, 0.3)  # splits are no risk
+            for covariance in (rie(past, target="covariance")["estimate"], ledoit_wolf(past)[0]):
+                weights = np.linalg.solve(covariance, np.ones(stocks))
+                risks.append(np.std(future @ weights / weights.sum()) * 252**0.5)
+        row(f"{stocks}, {days}", *(f"{np.mean(risks[side::2]):.2%}" for side in (0, 1)))
+
+
+def whole_matrices():
+    header("Matrix", "Shape", "Found, clear, reliable", "Level", "pca, s", "rie, s", "SVD, s")
+    for name, x in real_matrices().items():
+        result, start = pca(x), time.perf_counter()
+        np.linalg.svd(np.nan_to_num(x), full_matrices=False)
+        seconds = time.perf_counter() - start
+        reliable = np.sum(result["reliability"] > 0.8)
+        counts = f"{result['spikes_found']}, {result['spikes_clear']}, {reliable}"
+        times = (f"{one:.2f}" for one in (result["seconds"], rie(x)["seconds"], seconds))
+        row(name, "{} x {}".format(*x.shape), counts, result["delta_from"], *times)
+
+
+if __name__ == "__main__":
+    run(false_alarms, white_noise, hidden_entries, ceiling, portfolios, whole_matrices)

@@ -1,0 +1,139 @@
+"""Principal components under the noise model, each with its strength and reliability."""
+
+import numpy as np
+
+from spikecli.core.data.findings import Finding
+from spikecli.core.data.fit import Fit, Statistics, column_spread, make_fit
+from spikecli.core.data.scaled import Triplets
+from spikecli.core.data.spectrum import WholeSpectrum
+from spikecli.core.data.whitened import Whitened
+from spikecli.core.linalg.low_rank import LowRank, project_out
+from spikecli.core.rmt.bulk import BulkLaw
+from spikecli.core.rmt.outliers import shrinkage_factor, squared_cosine
+from spikecli.core.types import Floats
+
+LEAST_COMPONENTS = 2
+"""So many are returned even if fewer are found, so that there are scores to draw."""
+_SIGNAL_SHARES = 2.0 ** np.arange(-8, 7)
+_EM_STEPS = 50
+_LEAST_EVIDENCE = 4
+"""Nats by which the mixture must beat one scale. Fitted to equal lines, it only adds error."""
+
+
+def principal_components(whitened: Whitened, rank: int | None = None) -> Fit:
+    """The first `rank` components: by default those that were found, and at least two."""
+    count, signal = whitened.count, whitened.leading
+    rank = rank or max(count.found, LEAST_COMPONENTS)
+    spread, found = column_spread(whitened), min(count.found, rank)
+    sizes, rotation = _standardised_axes(signal, spread, whitened.prepared.symmetric)
+    plain = LowRank(signal.left @ rotation, signal.right * signal.values @ rotation)
+
+    spikes, symmetric = whitened.spikes, whitened.prepared.symmetric
+    strengths = (spikes.squares / whitened.prepared.free_shape[0]) ** (0.5 if symmetric else 1)
+    weights = rotation.T**2
+    shrunk = _shrunk(whitened, rotation, weights @ (1 - spikes.left_loss))
+    reliability = _reliability(whitened, spread, sizes, rotation)
+    if (extra := rank - found) > 0:
+        plain += _undetected(whitened, plain.right, spread, extra)
+        shrunk += LowRank(*(np.zeros((len(side), extra)) for side in (plain.left, plain.right)))
+
+    def padded(values: Floats, filler: float) -> Floats:
+        return np.append(values, np.full(rank, filler))[:rank]
+
+    plain, shrunk = (LowRank(one.left[:, :rank], one.right[:, :rank]) for one in (plain, shrunk))
+    statistics = Statistics(
+        padded(count.p_values, 1), padded(weights @ strengths, 0), padded(reliability, 0)
+    )
+    negative = tuple(np.flatnonzero(whitened.spectrum.signed[:found] < 0).tolist())
+    findings = (Finding("negative_components", numbers=negative),) if negative else ()
+    return make_fit(whitened, count.found, plain, shrunk, statistics, findings)
+
+
+def line_gains(whitened: Whitened, signal: Triplets) -> tuple[Floats, Floats]:
+    """A factor on each entry of the left and of the right vectors of the components.
+
+    Whitening leaves a noisy line with less signal than the others, so it is shrunk more. How much
+    signal the lines carry is a mixture over scales, fitted by empirical Bayes.
+    """
+    left, values, right = signal
+    sizes = values / whitened.bulk_variance**0.5
+
+    def gains(vectors: Floats, is_even: bool) -> Floats:
+        if is_even or not len(values):
+            return np.ones_like(vectors)
+        squares = (vectors * sizes) ** 2
+        typical = np.maximum(squares.mean(axis=0) - 1, 1e-3)
+        signals = np.outer(_SIGNAL_SHARES, typical)
+        logs = -(np.log1p(signals).sum(axis=1) + squares @ (1 / (1 + signals)).T) / 2
+        likelihoods = np.exp(logs - logs.max(axis=1, keepdims=True))
+        weights = np.ones(len(signals))
+        for _ in range(_EM_STEPS):
+            weights = weights * (1 / (likelihoods @ weights) @ likelihoods) / len(vectors) + 1e-12
+        mixed = np.log(likelihoods @ weights).sum() + logs.max(axis=1).sum()
+        if mixed - logs[:, _SIGNAL_SHARES == 1].sum() < _LEAST_EVIDENCE:
+            return np.ones_like(vectors)
+        posterior = likelihoods * weights / (likelihoods @ weights)[:, None]
+        return posterior @ (signals / (1 + signals)) * (1 + typical) / typical
+
+    even = whitened.is_white or (whitened.prepared.symmetric and not np.ptp(whitened.matrix.row_sd))
+    return gains(left, even), gains(right, even)
+
+
+def _standardised_axes(signal: Triplets, spread: Floats, symmetric: bool) -> tuple[Floats, Floats]:
+    """The signal's singular values in standardised columns, and the rotation that leads there."""
+    if symmetric:
+        return signal.values, np.eye(len(signal.values))
+    standardised = signal.right * signal.values / spread[:, None]
+    _, sizes, rotation = np.linalg.svd(standardised, full_matrices=False)
+    return sizes, rotation.T
+
+
+def _shrunk(whitened: Whitened, rotation: Floats, left_overlaps: Floats) -> LowRank:
+    """The posterior means of the factors, the left one for a truth of unit variance."""
+    left, values, right = whitened.leading
+    rows, columns = (side - len(values) + 1 for side in whitened.prepared.free_shape)
+    kept = shrinkage_factor(values / whitened.bulk_variance**0.5, rows, columns)
+    left_gains, right_gains = line_gains(whitened, whitened.leading)
+    if whitened.prepared.symmetric:
+        roots = np.sqrt(values * kept)
+        return LowRank(left * left_gains * roots, right * right_gains * roots)
+    left, right = left * left_gains * kept @ rotation, right * right_gains * values @ rotation
+    balance = np.sqrt(len(left) * left_overlaps / (np.sum(left**2, axis=0) + 1e-300))
+    return LowRank(left * balance, right / np.where(balance > 0, balance, np.inf))
+
+
+def _reliability(whitened: Whitened, spread: Floats, sizes: Floats, rotation: Floats) -> Floats:
+    """The share of each axis that lies in the signal's span, times the share of that which is not
+    mixed with the other axes."""
+    values, rows = whitened.leading.values, whitened.prepared.free_shape[0]
+    lost = 1 - squared_cosine(values**2, _bulk_squares(whitened), rows)
+    if whitened.prepared.symmetric:
+        signed = whitened.spectrum.signed[: len(values)]
+        gaps = np.subtract.outer(signed, signed) ** 2 + np.diag(np.full(len(values), np.inf))
+        return (1 - lost) / (1 + np.sum(whitened.bulk_variance / (gaps + 1e-100), axis=1))
+    inside = 1 - (rotation.T * values / sizes[:, None]) ** 2 @ lost * np.mean(spread**-2.0)
+    others = sizes**2 * (1 - np.eye(len(sizes)))
+    return np.maximum(inside, 0) * squared_cosine(sizes**2, others, rows)
+
+
+def _bulk_squares(whitened: Whitened) -> Floats:
+    """The squared values beyond the components; those of white noise if they were not computed."""
+    found = whitened.count.found
+    if isinstance(whitened.spectrum, WholeSpectrum):
+        return whitened.spectrum.values[found:] ** 2
+    shorter, longer = sorted(side - found for side in whitened.prepared.free_shape)
+    values = BulkLaw(shorter / longer).quantile((np.arange(shorter) + 0.5) / shorter)
+    return values**2 * longer * whitened.noise.variance
+
+
+def _undetected(whitened: Whitened, detected: Floats, spread: Floats, extra: int) -> LowRank:
+    """The next components, with standardised loadings orthogonal to the `detected` ones."""
+    found = whitened.count.found
+    left, values, right = whitened.spectrum.leading(found + extra).take(np.s_[found:])
+    if not whitened.prepared.symmetric:
+        axes = detected / spread[:, None]
+        right = project_out(axes / np.linalg.norm(axes, axis=0), right * values / spread[:, None])
+        right, values, rotation = np.linalg.svd(right, full_matrices=False)
+        left, right = left @ rotation.T, right * spread[:, None]
+    missing = ((0, 0), (0, extra - len(values)))  # beyond the rank of what was modelled
+    return LowRank(np.pad(left * values, missing), np.pad(right, missing))

@@ -1,0 +1,35 @@
+"""What the analysis noticed about a matrix, as codes with numbers. Its callers word them."""
+
+from typing import Literal, NamedTuple
+
+Code = Literal[
+    "wild_cells",  # rows, columns, numbers: their values
+    "value_apart",  # numbers: the value, and how often it occurs
+    "constant_columns",  # columns
+    "empty_columns",  # columns
+    "empty_rows",  # rows
+    "copied_rows",  # rows
+    "copied_columns",  # columns
+    "derived_columns",  # columns
+    "constant_sum",  # numbers: the sum
+    "graph",
+    "nearly_symmetric",
+    "gaps",  # numbers: how many, and their share
+    "no_room",  # for a further component: so many fit any covariance
+    "heavy_tails",
+    "mean_stands_out",
+    "negative_components",  # numbers: their places among the components
+    "level_differs",  # numbers: the variance that the matrix shows
+    "prior_misfit",
+    "flat_prior",
+    "more_without_prior",  # numbers: how many components PCA finds
+]
+
+
+class Finding(NamedTuple):
+    """One observation. `rows` and `columns` count from 0, in the matrix as it was given."""
+
+    code: Code
+    rows: tuple[int, ...] = ()
+    columns: tuple[int, ...] = ()
+    numbers: tuple[float, ...] = ()

@@ -1,0 +1,113 @@
+"""The components of a matrix in the user's own rows and columns, whichever method found them."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.data.findings import Finding
+from spikecli.core.data.whitened import Whitened
+from spikecli.core.linalg.low_rank import LowRank
+from spikecli.core.types import Floats
+
+
+class Statistics(NamedTuple):
+    """One of each for every component. One that was not detected has no strength or reliability.
+
+    `strengths` are the θ of the spiked model, and `reliability` is the expected cos² between the
+    loadings and the true axis.
+    """
+
+    p_values: Floats
+    strengths: Floats
+    reliability: Floats
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Components. The first `found` stand above independent noise, and `clear` of them stand
+    clear of the bulk. There may be more or fewer than that here.
+
+    `scores` (row, component) and `loadings` (component, column) are free of the columns' units,
+    and are never shrunk: scores @ loadings · `column_scale` + `mean` is the matrix projected on
+    the components. `shrunk` is the estimate of the signal, in the user's units, and is zero in
+    components that were not detected.
+    """
+
+    found: int
+    clear: int
+    scores: Floats
+    loadings: Floats
+    column_scale: Floats
+    mean: Floats
+    shrunk: LowRank
+    statistics: Statistics
+    variance_explained: Floats
+    findings: tuple[Finding, ...]
+
+
+def for_covariance_matrix(fit: Fit) -> Fit:
+    """The fit of a table that only stood in for its covariance, whose rows are the variables too.
+
+    The scores become each variable's loadings times the component's sd.
+    """
+    shrunk = LowRank(fit.shrunk.right, fit.shrunk.right)
+    scores = fit.loadings.T * fit.scores.std(axis=0, ddof=1)
+    return replace(fit, scores=scores, mean=np.zeros_like(fit.mean), shrunk=shrunk)
+
+
+def column_spread(whitened: Whitened) -> Floats:
+    """The sd by which each column of the whitened matrix is standardised.
+
+    Axes of the whitened columns themselves would be led by any pair of nearly equal columns, whose
+    noise is tiny. Columns that share their unit keep it, as in classical PCA.
+    """
+    matrix = whitened.matrix
+    if whitened.prepared.symmetric or whitened.is_white:
+        return np.ones(len(matrix.column_sd))
+    return np.sqrt(matrix.column_squares / whitened.prepared.free_shape[0])
+
+
+def make_fit(
+    whitened: Whitened,
+    found: int,
+    plain: LowRank,
+    shrunk: LowRank,
+    statistics: Statistics,
+    findings: tuple[Finding, ...] = (),
+    keep_sign: bool = False,
+) -> Fit:
+    """From the components as projected and as shrunk, both in the units of the whitened matrix.
+
+    The shrunk factors take the sign of the loadings, unless a prior has given them one to keep.
+    """
+    prepared, matrix, spread = whitened.prepared, whitened.matrix, column_spread(whitened)
+    shares = np.sum(plain.left**2, axis=0) * np.sum((plain.right / spread[:, None]) ** 2, axis=0)
+    shares = shares / np.sum(matrix.column_squares / spread**2)
+
+    def restored(part: LowRank) -> LowRank:
+        part = matrix.unscaled(part)
+        return LowRank(prepared.rows.expand(part.left), prepared.restore_directions(part.right))
+
+    plain, shrunk = restored(plain), restored(shrunk)
+    scale = prepared.columns.expand_sd(matrix.column_sd * prepared.unit * spread)
+    if prepared.symmetric or whitened.is_white:
+        scale = np.ones_like(scale)
+    loadings = plain.right / np.where(scale > 0, scale, 1)[:, None]
+    leading = np.take_along_axis(loadings, np.abs(loadings).argmax(axis=0)[None], axis=0)[0]
+    norms = np.copysign(np.linalg.norm(loadings, axis=0) + 1e-300, leading)
+    # The two factors of a symmetric matrix are one vector, and share its unit.
+    balance = prepared.unit[0] ** (prepared.symmetric / 2) * (1 if keep_sign else np.sign(norms))
+    shrunk = LowRank(shrunk.left * balance, shrunk.right / balance)
+    return Fit(
+        found,
+        min(whitened.count.clear, found),
+        plain.left * norms,
+        (loadings / norms).T,
+        scale,
+        prepared.restore_means(whitened.means),
+        shrunk,
+        statistics,
+        shares,
+        whitened.findings + findings,
+    )

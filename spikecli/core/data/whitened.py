@@ -1,0 +1,160 @@
+"""The one path from a matrix to its noise model: every estimator on data starts from here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from spikecli.core.data import level
+from spikecli.core.data.findings import Finding
+from spikecli.core.data.level import NoiseLevel
+from spikecli.core.data.noise import NoiseFit
+from spikecli.core.data.prepare import Prepared, prepare
+from spikecli.core.data.rank import Count, fit_rank, without_rank
+from spikecli.core.data.replicate import average, replicate_noise
+from spikecli.core.data.scaled import Scaled, Triplets
+from spikecli.core.data.scales import Scales
+from spikecli.core.data.spectrum import Spectrum
+from spikecli.core.rmt.outliers import Spikes, spikes_behind
+from spikecli.core.types import Floats
+
+_LEVEL_SLACK = 0.1
+"""How far a given level may exceed the fitted one without remark, besides sampling error."""
+_MEAN_LEVEL = 1e-3
+"""The mean is pointed out if it passes at this level, and no component does."""
+
+
+class Assumptions(NamedTuple):
+    """What is known of a matrix beforehand.
+
+    `white` noise has one variance; otherwise it may differ by row and column, and have heavy
+    tails. `delta` is its mean variance, and `replicate` a second measurement. `center` None is
+    the default for the kind of matrix.
+    """
+
+    symmetric: bool = False
+    center: bool | None = None
+    white: bool = False
+    delta: float | None = None
+    replicate: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Whitened:
+    """A matrix centred and divided by its noise, its spectrum, and the way back."""
+
+    prepared: Prepared
+    noise: NoiseFit
+    spectrum: Spectrum
+    count: Count
+    level: NoiseLevel
+    is_white: bool
+    is_counted: bool
+
+    @property
+    def matrix(self) -> Scaled:
+        """Its noise has the variance `level.variance`."""
+        return self.spectrum.matrix
+
+    @property
+    def bulk_variance(self) -> float:
+        """What a component competes with: the noise, and any signal that lies in its bulk."""
+        return max(self.level.variance, self.noise.variance * self.is_counted)
+
+    @cached_property
+    def leading(self) -> Triplets:
+        """The components that were found."""
+        return self.spectrum.leading(self.count.found)
+
+    @property
+    def spikes(self) -> Spikes:
+        """The signal behind those components, in units of the noise."""
+        values = self.leading.values / self.bulk_variance**0.5
+        return spikes_behind(values, *(side - len(values) + 1 for side in self.prepared.free_shape))
+
+    @property
+    def means(self) -> Floats:
+        """The column means that were removed, in the units of x."""
+        prepared, matrix = self.prepared, self.matrix
+        if prepared.symmetric or not prepared.centring.rows.size:
+            return np.zeros(prepared.shape[1])
+        baseline = matrix.unscaled(matrix.baseline)
+        return np.asarray(baseline.left[0, 0] * baseline.right[:, 0])
+
+    @property
+    def user_scales(self) -> Scales:
+        """The noise sd of one measurement, for every line of the original, in its units."""
+        prepared, (rows, columns) = self.prepared, self.noise.scales
+        columns = columns * prepared.unit * (self.level.variance / self.level.share) ** 0.5
+        if prepared.symmetric:
+            rows = columns = np.sqrt(rows * columns)
+        rows = np.where(prepared.rows.set_aside, not prepared.symmetric, prepared.rows.expand(rows))
+        return Scales(rows, prepared.columns.expand_sd(columns))
+
+    @property
+    def delta(self) -> float:
+        """The mean noise variance of the modelled entries of one measurement."""
+        level_ = self.level.variance / self.level.share
+        return level_ * level.mean_square(self.noise.scales, self.prepared.unit)
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        findings = list(self.prepared.findings)
+        if 0 < self.count.found == len(self.count.p_values) and self.level.source == "ceiling":
+            findings.append(Finding("no_room"))
+        if self.noise.tails.are_heavy:
+            findings.append(Finding("heavy_tails"))
+        if not np.any(self.count.p_values < _MEAN_LEVEL) and self._mean_stands_out():
+            findings.append(Finding("mean_stands_out"))
+        excess = np.log(self.level.variance / (self.noise.variance + 1e-300))
+        # A signal of full rank can explain a level above the given one, and nothing one below it.
+        if self.level.source == "given" and excess > _LEVEL_SLACK + 8 / self.matrix.x.size**0.5:
+            findings.append(Finding("level_differs", numbers=(self.delta * np.exp(-excess),)))
+        return tuple(findings)
+
+    def _mean_stands_out(self) -> bool:
+        prepared, matrix = self.prepared, self.matrix
+        if not self.is_counted:
+            return False
+        means = (self.means + prepared.origin / prepared.unit) / matrix.column_sd
+        square = np.sum(matrix.row_sd**-2.0) * (means @ means) / self.level.variance
+        return bool(chdtrc(len(means), square) < _MEAN_LEVEL)
+
+
+def whiten(
+    values: Floats,
+    assumptions: Assumptions,
+    count: bool = True,
+    merge_columns: bool = True,
+    on_round: Callable[[int], None] = lambda rank: None,
+) -> Whitened:
+    """The noise model of `values`, which has samples in its rows and NaN in its gaps.
+
+    Without `count`, components are counted only if the noise or the gaps cannot do without them.
+    `merge_columns` False keeps columns that repeat others. `on_round` hears the rank as it grows.
+    """
+    symmetric, center, white, delta, replicate = assumptions
+    averaged, share = (values, 1.0) if replicate is None else average(values, replicate)
+    prepared = prepare(averaged, symmetric, center, white, merge_columns)
+    shape = Scales(*map(np.ones, prepared.shape)) if white else None
+    source: level.Source | None = None if delta is None else "given"
+    if replicate is not None:
+        shape = replicate_noise(values - replicate, prepared, shape)
+        delta, source = delta or level.mean_square(shape, prepared.unit), source or "replicate"
+
+    noise = NoiseFit.start(prepared, shape)
+    count = count or prepared.has_gaps or shape is None
+    noise, spectrum, counted = (
+        fit_rank(prepared, noise, on_round) if count else without_rank(prepared, noise)
+    )
+    if delta is not None and source is not None:
+        variance = share * delta / level.mean_square(noise.scales, prepared.unit)
+        noise_level = NoiseLevel(variance, source, share)
+    else:
+        noise_level = level.from_spectrum(
+            spectrum, prepared, noise.variance, counted.found, counted.clear
+        )
+    return Whitened(prepared, noise, spectrum, counted, noise_level, white, count)

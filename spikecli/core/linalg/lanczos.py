@@ -1,0 +1,35 @@
+"""The ends of a symmetric operator's spectrum, from a fixed number of Lanczos steps.
+
+ARPACK would iterate until each value had converged, which at the edge of a bulk takes many times
+longer than it takes to locate the edge.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import eigh_tridiagonal
+
+from spikecli.core.types import Floats
+
+_STEPS_PER_CUBE_ROOT = 5
+"""Eigenvalues at an edge lie size^(−2/3) apart, and Lanczos resolves the inverse root of that."""
+
+
+def ritz_pairs(product: Callable[[Floats], Floats], start: Floats) -> tuple[Floats, Floats]:
+    """Increasing Ritz values, and their vectors in columns, in the precision of `start`."""
+    steps = min(int(_STEPS_PER_CUBE_ROOT * len(start) ** (1 / 3)), len(start))
+    basis = np.empty((steps, len(start)), start.dtype)
+    diagonal, beside = np.zeros(steps), np.zeros(steps)
+    vector = start / np.linalg.norm(start)
+    for step in range(steps):
+        basis[step] = vector
+        vector = product(vector)
+        diagonal[step] = basis[step] @ vector
+        for earlier in (basis[max(step - 1, 0) : step + 1], basis[: step + 1]):
+            vector = vector - (earlier @ vector) @ earlier
+        beside[step] = np.linalg.norm(vector)
+        if beside[step] <= 1e-4 * np.abs(diagonal).max():  # the operator's range is used up
+            break
+        vector /= vector.dtype.type(beside[step])
+    values, vectors = eigh_tridiagonal(diagonal[: step + 1], beside[:step])
+    return values, basis[: step + 1].T @ vectors.astype(start.dtype)

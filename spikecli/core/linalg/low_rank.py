@@ -1,0 +1,63 @@
+"""A matrix kept as the product of two thin factors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from spikecli.core.types import Floats
+
+_STRIP_ENTRIES = 2**16
+"""A strip of this size stays in the processor's cache while several sums are taken over it."""
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """left · rightᵀ. Each factor has a column for each component, and may have none."""
+
+    left: Floats
+    right: Floats
+
+    @staticmethod
+    def zero(rows: int, columns: int) -> "LowRank":
+        return LowRank(np.zeros((rows, 0)), np.zeros((columns, 0)))
+
+    @property
+    def rank(self) -> int:
+        return int(self.left.shape[1])
+
+    def __add__(self, other: "LowRank") -> "LowRank":
+        return LowRank(np.hstack([self.left, other.left]), np.hstack([self.right, other.right]))
+
+    def scaled(self, rows: Floats, columns: Floats) -> "LowRank":
+        """Each row and each column of the matrix multiplied by its own number."""
+        return LowRank(self.left * rows[:, None], self.right * columns[:, None])
+
+    def at(self, rows: Floats, columns: Floats) -> Floats:
+        """The entries (rows[i], columns[i])."""
+        return np.vecdot(self.left[rows], self.right[columns])
+
+    def to_array(self) -> Floats:
+        return self.left @ self.right.T
+
+    def subtracted_from(self, matrix: Floats) -> Floats:
+        """matrix − this one, with no temporary of that size."""
+        difference = self.to_array()
+        return np.subtract(matrix, difference, out=difference)
+
+
+def row_strips(matrix: Floats) -> Iterator[slice]:
+    """Slices that cover a matrix a few rows at a time."""
+    height = max(_STRIP_ENTRIES // matrix.shape[1], 1)
+    return (slice(start, start + height) for start in range(0, len(matrix), height))
+
+
+def project_out(basis: Floats, vectors: Floats) -> Floats:
+    """The part of `vectors` that is orthogonal to the orthonormal columns of `basis`."""
+    return vectors - basis @ (basis.T @ vectors)
+
+
+def orthonormal(vectors: Floats) -> Floats:
+    """Gram–Schmidt on the columns, in their order and with their signs."""
+    basis, triangle = np.linalg.qr(vectors)
+    return basis * np.where(np.diag(triangle) < 0, -1, 1)

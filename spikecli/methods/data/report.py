@@ -1,0 +1,103 @@
+"""The library's records as the named values of a result, and the arrays that can be exported."""
+
+from typing import Any
+
+import numpy as np
+
+from spikecli.core.data.components import LEAST_COMPONENTS
+from spikecli.core.data.fit import Fit, for_covariance_matrix
+from spikecli.core.data.whitened import Whitened
+from spikecli.core.rmt.geometry import Geometry
+from spikecli.files.result import Array, Values
+from spikecli.files.table import Table
+from spikecli.methods.base import Export
+from spikecli.methods.data.colors import row_colors
+from spikecli.methods.data.request import Options
+
+
+def noise_values(options: Options, whitened: Whitened) -> Values:
+    """The noise, and the spectrum in the units in which that of pure noise has `noise_density`."""
+    prepared, (rows, columns) = whitened.prepared, whitened.user_scales
+    grid, density = Geometry.of(prepared.free_shape, prepared.symmetric).bulk_law.curve()
+    unit = spectrum_unit(whitened)
+    return {
+        "model": "wigner" if prepared.symmetric else "wishart",
+        "delta": whitened.delta,
+        "delta_from": whitened.level.source,
+        "row_noise": Array(("row",), np.ones_like(columns) if options.samples else rows),
+        "column_noise": Array(("column",), columns),
+        "noise_edge": whitened.count.edge / unit if whitened.is_counted else grid[-1],
+        "spectrum": Array(("mode",), whitened.spectrum.signed / unit),
+        "density_grid": Array(("node",), grid),
+        "noise_density": Array(("node",), density),
+    }
+
+
+def spectrum_unit(whitened: Whitened) -> float:
+    return float(whitened.bulk_variance * max(whitened.prepared.free_shape)) ** 0.5
+
+
+def component_values(options: Options, table: Table, fit: Fit) -> Values:
+    """What a method says of the components. It may have looked for fewer than there are."""
+    fit = for_covariance_matrix(fit) if options.samples else fit
+    p_values, strengths, reliability = fit.statistics
+    values: Values = {
+        "detected": fit.found > 0,
+        "p_value": float(p_values[0]),
+        "spikes_found": fit.found,
+        "spikes_clear": fit.clear,
+        "strength": float(strengths[0]) if fit.found else None,
+        "scores": Array(("row", "component"), fit.scores),
+        "loadings": Array(("component", "column"), fit.loadings),
+        "column_scale": Array(("column",), fit.column_scale),
+        "p_values": Array(("component",), p_values),
+        "strengths": Array(("component",), strengths),
+        "reliability": Array(("component",), reliability),
+        "variance_explained": Array(("component",), fit.variance_explained),
+    }
+    if fit.mean.any():
+        values["mean"] = Array(("column",), fit.mean)
+    if colors := row_colors(table, options.color):
+        values |= {"colored_by": colors.name, "row_color": Array(("row",), colors.values)}
+    if table.row_shape:
+        values["score_image_rows"] = table.row_shape[0]
+    return values
+
+
+def factor_values(options: Options, fit: Fit) -> Values:
+    """The shrunk factors: vectors if there is one component, and else one in each row."""
+    fit = for_covariance_matrix(fit) if options.samples else fit
+    count = options.rank or min(max(fit.found, 1), fit.shrunk.rank)
+    several = ("component",) if count > 1 else ()
+    part: Any = np.s_[:count] if several else 0
+    return {
+        "estimate": Array((*several, "column"), fit.shrunk.right.T[part]),
+        "estimate_u": Array((*several, "row"), fit.shrunk.left.T[part]),
+    }
+
+
+def export(name: str, options: Options, table: Table, counts: bool = True) -> Export | None:
+    """The arrays of a method that returns factors, and as many as it finds if it `counts`."""
+    rows, columns = table.shape
+    components = options.rank or (max(min(rows, columns) - 1, LEAST_COMPONENTS) if counts else 1)
+    match name:
+        case "estimate":
+            return Export(
+                ({"component": components} if components > 1 else {}) | {"column": columns}
+            )
+        case "scores":
+            return Export({"row": rows, "component": components})
+        case "loadings":
+            return Export({"component": components, "column": columns})
+        case "denoised":
+            return Export({"row": rows, "column": columns}, from_values=_product)
+    return None
+
+
+def _product(values: Values) -> Array:
+    left, right, mean = (values.get(name) for name in ("estimate_u", "estimate", "mean"))
+    assert isinstance(left, Array) and isinstance(right, Array)
+    matrix = np.atleast_2d(left.data).T @ np.atleast_2d(right.data)
+    if isinstance(mean, Array):
+        matrix += mean.data
+    return Array(("row", "column"), matrix)

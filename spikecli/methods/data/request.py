@@ -1,0 +1,135 @@
+"""What the settings ask of a matrix: their defaults, their checks, and the call that whitens it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from spikecli.core.data import symmetric
+from spikecli.core.data.prepare import LEAST_COLUMNS, LEAST_ROWS
+from spikecli.core.data.spectrum import LARGE_SIDE
+from spikecli.core.data.whitened import Assumptions, Whitened, whiten
+from spikecli.errors import InputError
+from spikecli.files.table import Table
+from spikecli.methods.base import Context, Cost, Inputs
+from spikecli.methods.data.colors import row_colors
+from spikecli.spec.extensive import RieOptions
+from spikecli.spec.rank_one import EstimatorOptions
+
+Options = EstimatorOptions | RieOptions
+_COPIES, _COPIES_WITH_GAPS = 5, 14
+"""Arrays of the matrix's size that the analysis holds at once."""
+
+
+def table_of(options: Options, inputs: Inputs) -> Table:
+    assert options.data is not None
+    return inputs[options.data]
+
+
+def is_symmetric(options: Options, table: Table) -> bool:
+    """Whether the matrix is taken as a symmetric signal plus noise."""
+    if "model" in options.model_fields_set:
+        return options.model == "wigner"
+    return table.is_symmetric and not options.samples
+
+
+def defaults(options: Options, inputs: Inputs, center: bool = True) -> dict[str, list[Any]]:
+    """`center` is the command's own default, for the matrices that are usually centred."""
+    table = table_of(options, inputs)
+    if center and is_symmetric(options, table):
+        center = symmetric.is_graph(table.dense)
+    return {"center": [center], "noise": ["auto" if options.delta is None else "white"]}
+
+
+def check(options: Options, inputs: Inputs) -> None:
+    table = table_of(options, inputs)
+    rows, columns = options.samples or table.shape[0], table.shape[1]
+    if rows < LEAST_ROWS or columns < LEAST_COLUMNS:
+        raise InputError(
+            f"{table.name} is {table.size_text}; telling signal from noise needs at least "
+            f"{LEAST_ROWS} rows and {LEAST_COLUMNS} columns"
+        )
+    table.require_varied()
+    if is_symmetric(options, table) and not table.is_symmetric:
+        raise InputError(f"{table.name} is not symmetric, as the wigner model needs", "model")
+    if options.delta == 0:
+        raise InputError("on data, delta must be positive", "delta")
+    if options.rank and options.rank > (most := min(rows - 1, columns)):
+        raise InputError(f"rank may be at most {most} for {rows} x {columns} values", "rank")
+    _check_covariance(options, table)
+    if options.replicate:
+        _check_replicate(table, inputs[options.replicate])
+    row_colors(table, options.color)
+
+
+def _check_covariance(options: Options, table: Table) -> None:
+    if options.samples:
+        if "model" in options.model_fields_set:
+            raise InputError("give samples or model, not both", "samples")
+        if not (table.is_symmetric and table.is_complete and symmetric.is_bounded(table.dense)):
+            raise InputError(
+                f"{table.name} is not a complete covariance or correlation matrix", "samples"
+            )
+    elif table.is_symmetric and "model" not in options.model_fields_set:
+        known = options.delta or options.replicate
+        if not known and (kind := symmetric.covariance_kind(table.dense)):
+            raise InputError(
+                f"{table.name} looks like a {kind} matrix, whose noise depends on the number of "
+                "samples behind it. Give that with --samples, or give --model wigner if it is a "
+                "signal plus independent noise"
+            )
+
+
+def _check_replicate(table: Table, other: Table) -> None:
+    if other.shape != table.shape:
+        fits = other.shape[::-1] == table.shape
+        hint = "; its transpose would fit (--layout replicate:transpose)" if fits else ""
+        raise InputError(
+            f"{other.name} is {other.size_text}, and {table.name} is {table.size_text}{hint}"
+        )
+    if table.is_symmetric != other.is_symmetric:
+        raise InputError(f"only one of {table.name} and {other.name} is symmetric")
+    for ours, theirs in (
+        (table.row_labels, other.row_labels),
+        (table.column_labels, other.column_labels),
+    ):
+        if ours and theirs and ours != theirs and set(ours) == set(theirs):
+            raise InputError(f"{other.name} has the labels of {table.name} in another order")
+
+
+def cost(options: Options, inputs: Inputs, whole_spectrum: bool = False) -> Cost:
+    table = table_of(options, inputs)
+    rows, columns = options.samples or table.shape[0], table.shape[1]
+    size, side = rows * columns, min(rows, columns)
+    side = side if whole_spectrum else min(side, LARGE_SIDE)
+    copies = _COPIES if table.is_complete else _COPIES_WITH_GAPS
+    return Cost(0.05 + size * (2e-7 + 4e-10 * side), 8 * copies * size + 40 * side**2)
+
+
+def whitened_data(
+    options: Options, inputs: Inputs, context: Context, count: bool = True, merge: bool = True
+) -> Whitened:
+    """The matrix under its noise model. `count` and `merge` are those of `whiten`."""
+    table = table_of(options, inputs)
+    assumptions = Assumptions(
+        symmetric=is_symmetric(options, table),
+        center=options.center or bool(options.samples),
+        white=options.noise == "white",
+        delta=options.delta,
+        replicate=inputs[options.replicate].dense if options.replicate else None,
+    )
+    with _naming(table):
+        values = table.dense
+        if options.samples:
+            rng = np.random.default_rng(0)
+            values = symmetric.table_with_covariance(values, options.samples, rng)
+        return whiten(values, assumptions, count, merge, context.on_step)
+
+
+@contextmanager
+def _naming(table: Table) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{table.name}: {error}", error.key) from error

@@ -1,0 +1,163 @@
+"""The words for what the analysis found: a few sentences, one to a line."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from spikecli.core.data.findings import Finding
+from spikecli.core.data.fit import Fit
+from spikecli.core.data.whitened import Whitened
+from spikecli.files.table import Table
+
+_MOST_NAMED = 5
+_LEAST_P_VALUE = 1e-3
+"""Below it, a p-value is an extrapolation from the simulated null."""
+_UNEVEN = 2
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def p_value(value: float) -> str:
+    return f"p < {_LEAST_P_VALUE:g}" if value < _LEAST_P_VALUE else f"p = {value:.2g}"
+
+
+def components(fit: Fit) -> list[str]:
+    """How many components there are, for a method that looks for any."""
+    found, clear, chance = fit.found, fit.clear, p_value(fit.statistics.p_values[0])
+    if not found:
+        return [
+            f"No component stands above independent noise ({chance}). The scores and loadings are "
+            "those of the leading directions, which may be noise alone."
+        ]
+    above = f"{count(found, 'component')} stand{'s' * (found == 1)} above independent noise"
+    above += f" ({chance}{' for the first' * (found > 1)})"
+    if clear == found:
+        return [f"{above}, and clear of the bulk of the spectrum."]
+    rest = "It" if found == 1 else "They" if not clear else f"The other {found - clear}"
+    return [
+        f"{above}, and {clear or 'none'} {'stands' if clear < 2 else 'stand'} clear of the bulk of "
+        f"the spectrum. {rest} may be weak signal, or noise that is correlated between entries: "
+        "one matrix cannot tell which."
+    ]
+
+
+def spikes(fit: Fit) -> list[str]:
+    """What a method with a prior found."""
+    chance = p_value(fit.statistics.p_values[0])
+    if not fit.found:
+        estimate = "the prior's mean" if fit.shrunk.right.any() else "zero"
+        return [f"No spike like the prior's was detected ({chance}). The estimate is {estimate}."]
+    first = " for the first" * (fit.found > 1)
+    return [f"Detected {count(fit.found, 'spike')} like the prior's ({chance}{first})."]
+
+
+def noise(whitened: Whitened) -> str:
+    """The size of the noise, and how it is known."""
+    variance = f"{whitened.delta:.4g}"
+    sentence = {
+        "given": f"The noise variance is {variance} per entry, as given",
+        "replicate": f"The replicate shows a noise variance of {variance} per entry",
+        "bulk": f"The bulk of the spectrum shows a noise variance of {variance} per entry",
+        "ceiling": f"The noise variance is at most {variance} per entry",
+    }[whitened.level.source]
+    ranges = []
+    rows, columns = whitened.user_scales
+    sides = {"rows": rows} if whitened.prepared.symmetric else {"rows": rows, "columns": columns}
+    for name, sd in sides.items():
+        low, high = np.quantile(sd[sd > 0], [0.02, 0.98])
+        if high > _UNEVEN * low:
+            ranges.append(f"{float(f'{high / low:.2g}'):,g}-fold between {name}")
+    if ranges:
+        sentence += f" on average, and its sd differs {' and '.join(ranges)}"
+    if whitened.level.share < 1:
+        sentence += ". The mean of the two measurements was analysed"
+    return f"{sentence}."
+
+
+def findings(noticed: Iterable[Finding], table: Table) -> list[str]:
+    return [_finding(finding, table) for finding in noticed]
+
+
+def _finding(finding: Finding, table: Table) -> str:
+    code, numbers = finding.code, finding.numbers
+    rows = [_name(table.row_labels, index) for index in finding.rows[:_MOST_NAMED]]
+    columns = [_name(table.column_labels, index) for index in finding.columns[:_MOST_NAMED]]
+    total = max(len(finding.rows), len(finding.columns))
+
+    def listed(names: Sequence[str]) -> str:
+        return ", ".join(names) + (f" and {total - len(names):,} more" * (total > len(names)))
+
+    match code:
+        case "wild_cells":
+            places = zip(numbers, rows, columns, strict=False)
+            cells = [f"{value:g} (row {row}, column {column})" for value, row, column in places]
+            return f"Took {count(total, 'wild cell')} for missing: {listed(cells)}."
+        case "value_apart":
+            return (
+                f"The value {numbers[0]:g} stands apart from all others, in "
+                f"{count(int(numbers[1]), 'cell')}. If it is a gap, add --missing={numbers[0]:g}."
+            )
+        case "constant_columns":
+            return f"Set aside {count(total, 'constant column')}: {listed(columns)}."
+        case "empty_columns":
+            return f"Set aside {count(total, 'empty column')}: {listed(columns)}."
+        case "empty_rows":
+            return f"Gave the column means to {count(total, 'empty row')}: {listed(rows)}."
+        case "copied_rows":
+            return f"Counted {count(total, 'repeated row')} only once: {listed(rows)}."
+        case "copied_columns":
+            return f"Counted {count(total, 'repeated column')} only once: {listed(columns)}."
+        case "derived_columns":
+            return (
+                f"Left out, and worked out again from the rest, {count(total, 'column')} that the "
+                f"others determine exactly: {listed(columns)}."
+            )
+        case "constant_sum":
+            return "Every row has the same sum. That constraint is not counted as a component."
+        case "graph":
+            return "Took the matrix for a graph, and removed its degrees. --no-center keeps them."
+        case "nearly_symmetric":
+            return "The matrix is nearly symmetric. If it should be so exactly, use (Y + Yᵀ)/2."
+        case "gaps":
+            return (
+                f"It has {count(int(numbers[0]), 'gap')}, {100 * numbers[1]:.2g}% of its entries."
+            )
+        case "no_room":
+            return "A matrix of this shape cannot show more components than that."
+        case "heavy_tails":
+            return "The noise has heavy tails, so extreme entries were given less weight."
+        case "mean_stands_out":
+            return (
+                "The removed column mean stands out from the noise. A signal that all rows share "
+                "lives there: it is stored as 'mean', and --no-center keeps it in the matrix."
+            )
+        case "negative_components":
+            names = ", ".join(f"PC{int(index) + 1}" for index in numbers[:_MOST_NAMED])
+            return (
+                f"That includes {count(len(numbers), 'negative eigenvalue')} ({names}), as in a "
+                "graph where unlike nodes link."
+            )
+        case "level_differs":
+            return (
+                f"The spectrum rules out that much noise: it shows a variance of {numbers[0]:.4g}, "
+                "so the estimate is shrunk too much. Note that delta is a variance, not an sd."
+            )
+        case "prior_misfit":
+            return (
+                "AMP lost the spike, which does not seem to fit this prior. The estimate is LAMP's."
+            )
+        case "flat_prior":
+            return "This prior favours no direction, so LAMP is the same as PCA."
+        case "more_without_prior":
+            return (
+                f"The data hold more: {count(int(numbers[0]), 'component')} above the noise when "
+                "no prior is assumed. pca returns them all."
+            )
+
+
+def _name(labels: Sequence[str] | None, index: int) -> str:
+    """A line by its label if that is unique to it, and else by its number from 1."""
+    label = labels[index] if labels else ""
+    return repr(label[:30]) if label and labels and labels.count(label) == 1 else str(index + 1)

@@ -1,0 +1,226 @@
+"""The components of a user's matrix: the scree, the scores and the loadings."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
+from matplotlib.ticker import MaxNLocator, NullFormatter
+
+from spikecli.files.result import Result
+from spikecli.plots.rows import Row, caption, spread, stored, table
+from spikecli.plots.style import (
+    BLACK,
+    BLUE,
+    GREY,
+    MARKERS,
+    ORANGE,
+    PALETTE,
+    SKY,
+    VERMILION,
+    Block,
+    look,
+    plain,
+)
+
+_MOST_POINTS = 3
+_LEAST_SCREE, _MOST_GROUPS = 30, 20
+_MOST_BARS, _TOP_BARS = 40, 14
+_MOST_CURVES, _MOST_PANELS = 4, 6
+_SMOOTH = 0.5
+"""The correlation between neighbouring loadings from which they are drawn as a curve."""
+
+
+def blocks(result: Result) -> list[Block]:
+    if "data" not in result.spec:
+        return []
+    found = []
+    rows = [row for row in table(result) if row["status"] != "failed"]
+    for row in spread(rows, _MOST_POINTS):
+        if stored(result, "spectrum", row) is not None:
+            found.append(Block(partial(_scree, result, row)))
+        if stored(result, "scores", row) is not None:
+            found.append(
+                Block(partial(_scores, result, row), 5.6 if row.get("colored_by") else 4.6)
+            )
+        if row["method"] != "rie":
+            found += _loading_blocks(result, row)
+    return found
+
+
+def _scree(result: Result, row: Row, part: SubFigure) -> None:
+    axes, sizes = part.subplots(), np.abs(stored(result, "spectrum", row))
+    guided = "spikes_without_prior" in row and row["spikes_without_prior"] is not None
+    found = (row["spikes_without_prior"] if guided else row.get("spikes_found")) or 0
+    clear = 0 if guided else row.get("spikes_clear") or 0
+    sizes = np.append(sizes[:found], np.sort(sizes[found:])[::-1])[: max(_LEAST_SCREE, 2 * found)]
+    ranks = 1 + np.arange(len(sizes))
+    for start, stop, color, label in (
+        (0, clear, VERMILION, "clear of the bulk"),
+        (clear, found, ORANGE, "above noise"),
+        (found, None, GREY, "not detected" if "spikes_found" in row else None),
+    ):
+        if len(ranks[start:stop]):
+            axes.plot(ranks[start:stop], sizes[start:stop], "o", color=color, ms=4, label=label)
+    edge = row.get("noise_edge") or stored(result, "density_grid", row)[-1]
+    axes.axhline(edge, color=BLACK, linewidth=0.9, linestyle="--", label="edge of the noise")
+    if sizes[0] > 8 * edge:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(NullFormatter())
+        axes.set_ylim(bottom=max(min(sizes.min(), edge) / 1.5, edge / 30))
+    else:
+        axes.set_ylim(0, 1.35 * max(sizes[0], edge))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    kind = "|eigenvalue|" if row.get("model") == "wigner" else "singular value"
+    axes.set(xlabel="component", ylabel=f"{kind} / noise level")
+    axes.set_title(caption(result, row, _headline(row)))
+    axes.legend(loc="upper right")
+
+
+def _headline(row: Row) -> str:
+    found, clear = row.get("spikes_found"), row.get("spikes_clear")
+    if found is None:
+        return "The spectrum"
+    if row.get("spikes_without_prior") is not None:
+        return f"{look(row['method']).label} detects {found or 'none'}; PCA sees this"
+    if not found:
+        return "No component stands above the noise"
+    return f"{found} above the noise" + ("" if clear is None else f", {clear} clear of the bulk")
+
+
+def _name(result: Result, row: Row, index: int) -> str:
+    shares = stored(result, "variance_explained", row)
+    doubt = "" if index < row["spikes_found"] else ", not detected"
+    return f"PC{index + 1}" + ("" if shares is None else f" ({shares[index]:.1%}{doubt})")
+
+
+def _scores(result: Result, row: Row, part: SubFigure) -> None:
+    scores = stored(result, "scores", row)
+    if height := row.get("score_image_rows"):
+        names = [_name(result, row, index) for index in range(scores.shape[1])]
+        _images(scores.T[:_MOST_CURVES], names, height, "Scores", part)
+        return
+    axes = part.subplots()
+    scatter_scores(axes, scores, stored(result, "row_color", row), row.get("colored_by"))
+    names = [_name(result, row, index) for index in range(min(scores.shape[1], 2))]
+    axes.set(xlabel=names[0] if names[1:] else "row", ylabel=names[-1])
+    axes.set_title(caption(result, row, "Scores"))
+
+
+def scatter_scores(axes: Axes, scores: Any, colors: Any, name: str | None) -> None:
+    """The first two scores, or a single one against the row. Without a `name` there is no key."""
+    x, y = scores.T[:2] if scores.shape[1] > 1 else (1 + np.arange(len(scores)), scores[:, 0])
+    dots: dict[str, Any] = {
+        "s": np.clip(6000 / len(x), 3, 24),
+        "linewidths": 0,
+        "alpha": 0.8,
+        "rasterized": len(x) > 2000,
+    }
+    if colors is None:
+        axes.scatter(x, y, color=BLUE, **dots)
+        return
+    colors = _numbers_if_many(np.append(colors, np.full(len(x) - len(colors), np.nan)))
+    if colors.dtype != object:
+        points = axes.scatter(x, y, c=colors, **dots)
+        if name:
+            axes.figure.colorbar(points, pad=0.02, label=plain(name))
+        return
+    groups, counts = np.unique(colors.astype(str), return_counts=True)
+    groups = np.sort(groups[np.argsort(-counts, kind="stable")[:_MOST_GROUPS]])
+    palette: Any = PALETTE if len(groups) <= len(PALETTE) else colormaps["tab10"](range(10))
+    if (others := ~np.isin(colors, groups)).any():
+        axes.scatter(x[others], y[others], color="0.8", **dots)
+    handles = []
+    for index, group in enumerate(groups):
+        (lap, shade), members = divmod(index, len(palette)), colors == group
+        style = {"color": palette[shade], "marker": MARKERS[3 * lap]}
+        handles.append(axes.scatter(x[members], y[members], **style, **dots))
+    if name:
+        axes.legend(
+            handles,
+            [plain(group[:24] or "(empty)") for group in groups],
+            title=plain(name),
+            loc="center left",
+            bbox_to_anchor=(1, 0.5),
+            fontsize=7.5,
+            title_fontsize=8.5,
+            handletextpad=0.1,
+            labelspacing=0.25,
+            markerscale=(24 / dots["s"]) ** 0.5,
+        )
+
+
+def _numbers_if_many(colors: Any) -> Any:
+    """A dropped column of measurements is text, and is better shown on a scale."""
+    if colors.dtype != object or len(set(colors)) <= _MOST_GROUPS:
+        return colors
+    try:
+        return np.array([text or "nan" for text in colors], float)
+    except ValueError:
+        return colors
+
+
+def _loading_blocks(result: Result, row: Row) -> list[Block]:
+    """Images, named bars or curves, whichever suits the columns."""
+    vectors, title = stored(result, "loadings", row), "Loadings"
+    if vectors is None or row.get("spikes_without_prior") is not None:
+        vectors, title = stored(result, "estimate", row), f"{look(row['method']).label} estimate"
+        if vectors is None or not vectors.any():
+            return []
+        title = title if row["detected"] else "No finding: this is the prior's mean"
+    vectors = np.atleast_2d(vectors)[: np.clip(row["spikes_found"], 2, _MOST_PANELS)]
+    names = [_name(result, row, index) for index in range(len(vectors))]
+    title, labels = caption(result, row, title), result.labels.get("column")
+    if height := row.get("image_rows"):
+        return [Block(partial(_images, vectors, names, height, title))]
+    width, first = vectors.shape[1], vectors[0] - vectors[0].mean()
+    smooth = first[1:] @ first[:-1] > _SMOOTH * (first @ first)
+    if width > _MOST_BARS and (smooth or labels is None):
+        return [Block(partial(_curves, vectors[:_MOST_CURVES], names, title, smooth))]
+    labels = (1 + np.arange(width)).astype(str) if labels is None else labels
+    height = max(3.6, 0.8 + 0.14 * width) if width <= _MOST_BARS else 3.6
+    return [Block(partial(_bars, vectors, names, labels, title), 1.2 + 1.55 * len(vectors), height)]
+
+
+def _images(vectors: Any, names: list[str], height: int, title: str, part: SubFigure) -> None:
+    lines = 1 + (len(vectors) > 2)
+    grid = part.subplots(lines, -(-len(vectors) // lines), squeeze=False)
+    for axes, vector, name in zip(grid.flat, vectors, names, strict=False):
+        limit = np.abs(vector).max() or 1
+        axes.imshow(vector.reshape(height, -1), "RdBu_r", vmin=-limit, vmax=limit)
+        axes.set_title(name, fontsize=9)
+    for axes in grid.flat:
+        axes.set_axis_off()
+    part.suptitle(title, fontsize=10.5)
+
+
+def _curves(vectors: Any, names: list[str], title: str, smooth: bool, part: SubFigure) -> None:
+    grid = part.subplots(len(vectors), sharex=True, squeeze=False)[:, 0]
+    for axes, vector, name, color in zip(grid, vectors, names, PALETTE, strict=False):
+        axes.axhline(0, color=GREY, linewidth=0.6)
+        style = {"linewidth": 0.9} if smooth else {"linestyle": "", "marker": ".", "ms": 1.5}
+        axes.plot(1 + np.arange(len(vector)), vector, color=color, rasterized=not smooth, **style)
+        axes.set_ylabel(name.replace(" (", "\n(").replace(", ", ",\n"), fontsize=8.5)
+        axes.tick_params(labelsize=8)
+    grid[0].set_title(title)
+    grid[-1].set_xlabel("column")
+
+
+def _bars(vectors: Any, names: list[str], labels: Any, title: str, part: SubFigure) -> None:
+    """Every column if there are few, and else the largest of each component."""
+    few = vectors.shape[1] <= _MOST_BARS
+    grid = part.subplots(1, len(vectors), sharey=few, sharex=few, squeeze=False)[0]
+    for axes, vector, name in zip(grid, vectors, names, strict=True):
+        shown = np.arange(len(vector)) if few else np.argsort(-np.abs(vector))[:_TOP_BARS]
+        places = -np.arange(len(shown))
+        axes.barh(places, vector[shown], color=np.where(vector[shown] > 0, VERMILION, SKY))
+        axes.set_yticks(places, [plain(label[:22]) for label in labels[shown]])
+        axes.axvline(0, color=GREY, linewidth=0.6)
+        axes.tick_params(labelsize=7.5)
+        axes.tick_params(axis="y", length=0)
+        axes.margins(y=0.01)
+        axes.set_title(name.replace(", ", ",\n"), fontsize=9)
+    part.suptitle(title if few else f"{title}: the largest", fontsize=10.5)

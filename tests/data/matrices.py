@@ -1,0 +1,74 @@
+"""Matrices with a known signal, and the kinds of noise that real ones have."""
+
+import numpy as np
+
+import spikecli
+
+
+def planted(rows, columns, amplitudes, rng):
+    """A signal of low rank. In unit noise, PCA's threshold is at an amplitude of 1."""
+    left, right = (
+        np.linalg.qr(rng.standard_normal((side, len(amplitudes))))[0] for side in (rows, columns)
+    )
+    return left * amplitudes @ right.T * (rows * columns) ** 0.25
+
+
+def noisy(rows, columns, amplitudes, rng):
+    return planted(rows, columns, amplitudes, rng) + rng.standard_normal((rows, columns))
+
+
+def with_gaps(values, share, rng, symmetric=False):
+    gone = rng.random(values.shape) < share
+    return np.where(np.triu(gone) | np.triu(gone).T if symmetric else gone, np.nan, values)
+
+
+def uneven(shape, rng):
+    """The sd of noise that differs by row and by column."""
+    return np.outer(*(rng.lognormal(0, 0.7, side) for side in shape))
+
+
+def _blocks(shape, rng):
+    same = np.equal.outer(*(np.arange(side) < side / 2 for side in shape))
+    return np.where(same, 3, 0.5) * rng.standard_normal(shape)
+
+
+NOISES = {
+    "white": lambda shape, rng: rng.standard_normal(shape),
+    "rows and columns": lambda shape, rng: uneven(shape, rng) * rng.standard_normal(shape),
+    "blocks": _blocks,
+    "t3": lambda shape, rng: rng.standard_t(3, shape),
+    "Cauchy": lambda shape, rng: rng.standard_cauchy(shape),
+    "lognormal": lambda shape, rng: rng.lognormal(size=shape),
+    "Poisson": lambda shape, rng: rng.poisson(0.14 * rng.lognormal(0, 0.3, shape[1]), shape) * 1.0,
+    "skewed, uneven rows": lambda shape, rng: (
+        (rng.exponential(size=shape) - 1) * rng.lognormal(0, 0.7, (shape[0], 1))
+    ),
+    "30% gaps": lambda shape, rng: with_gaps(rng.standard_normal(shape), 0.3, rng),
+}
+
+
+def graph(chances, rng):
+    edges = np.triu(rng.random(chances.shape) < chances, 1)
+    return (edges | edges.T) * 1.0
+
+
+def pca(values, **settings):
+    return spikecli.run("pca", data=values, **settings)
+
+
+def rie(values, **settings):
+    return spikecli.run("rie", data=values, **settings)
+
+
+def note(result):
+    return result["note"].item()
+
+
+def mse(result, truth):
+    return np.mean((result["estimate"] - truth) ** 2)
+
+
+def product(result):
+    """The denoised matrix of a method that returns factors."""
+    left, right = np.atleast_2d(result["estimate_u"], result["estimate"])
+    return left.T @ right + result.get("mean", 0)

@@ -1,0 +1,112 @@
+"""The number of components, from both sides: false alarms, and power."""
+
+import numpy as np
+import pytest
+
+from spikecli.core.data import counting, spectrum
+from spikecli.core.data.components import principal_components
+from spikecli.core.data.whitened import Assumptions, whiten
+from tests.data.matrices import NOISES, graph, noisy, note, pca, planted, uneven
+from tests.helpers import symmetric_noise
+
+
+def count(values, symmetric=False):
+    return whiten(values, Assumptions(symmetric)).count
+
+
+def test_false_alarms_are_near_their_nominal_rate_under_every_noise(rng):
+    """The limits are three standard errors from 5%: of 540 draws, and of each noise's 60."""
+    p_values = np.array(
+        [[count(noise((60, 24), rng)).p_values[0] for _ in range(60)] for noise in NOISES.values()]
+    )
+    assert 0.022 < np.mean(p_values <= 0.05) < 0.078
+    assert np.mean(p_values <= 0.05, axis=1).max() < 0.135
+    assert p_values.mean() == pytest.approx(0.5, abs=0.08)
+
+
+def test_a_softened_residual_is_tested_with_its_slopes(rng):
+    """Blocks of unequal variance in a wide matrix look like heavy tails."""
+    assert sum(count(NOISES["blocks"]((40, 400), rng)).found > 0 for _ in range(12)) <= 2
+
+
+def test_rows_are_not_weighted_by_their_own_skewed_noise(rng):
+    assert sum(count(NOISES["Poisson"]((300, 12), rng)).found > 0 for _ in range(20)) <= 4
+
+
+def test_symmetric_noise_and_random_graphs_raise_few_alarms(rng):
+    def unequal_degrees():
+        weights = np.minimum(1 + rng.pareto(2.5, 80), 5)
+        return graph(0.04 * np.outer(weights, weights), rng)
+
+    for draw in (
+        lambda: symmetric_noise(60, rng),
+        lambda: graph(np.full((60, 60), 0.5), rng),
+        unequal_degrees,
+    ):
+        assert sum(count(draw(), symmetric=True).found > 0 for _ in range(40)) <= 6
+
+
+@pytest.mark.parametrize(
+    ("noise", "amplitude"),
+    [("white", 1.7), ("rows and columns", 1.2), ("t3", 1.9), ("Cauchy", 3.5)],
+)
+def test_a_weak_component_is_found_and_brings_no_other(noise, amplitude, rng):
+    draws = (planted(120, 80, [amplitude], rng) + NOISES[noise]((120, 80), rng) for _ in range(12))
+    assert sum(count(y).found == 1 for y in draws) >= 10
+
+
+@pytest.mark.parametrize("amplitude", [1e3, 1e7, 1e10])
+def test_a_huge_component_hides_neither_the_next_nor_the_noise(amplitude, rng):
+    result = pca(noisy(300, 100, [amplitude, 3], rng))
+    assert (result["spikes_found"], result["spikes_clear"], result["delta_from"]) == (2, 2, "bulk")
+    assert result["delta"] == pytest.approx(1, abs=0.03)
+
+
+def test_correlated_noise_is_above_independent_noise_but_not_clear(rng):
+    def correlated(share):
+        noise = rng.standard_normal((300, 101))
+        return noise[:, 1:] + share * noise[:, :-1]
+
+    counts = [count(correlated(0.3)) for _ in range(8)]
+    assert min(one.found for one in counts) > 0
+    assert sum(one.clear for one in counts) <= 1
+    assert "noise that is correlated" in note(pca(correlated(0.3)))
+    with_spikes = count(correlated(0.3) + planted(300, 100, [5, 4, 3], rng))
+    assert with_spikes.clear == 3 < with_spikes.found
+
+
+def test_a_loud_row_is_no_component(rng):
+    y = noisy(200, 15, [5, 3], rng) * rng.lognormal(0, 0.7, (200, 1))
+    y[:3] += 30 * rng.standard_normal((3, 15))
+    assert count(y).found == 2
+
+
+def test_negative_eigenvalues_are_components_too(rng):
+    v = rng.standard_normal(150)
+    signal = -4 * np.outer(v, v) / 150**0.5
+    result = pca(signal + symmetric_noise(150, rng))
+    assert result["spikes_found"] == 1 and "1 negative eigenvalue" in note(result)
+    assert result["estimate_u"] == pytest.approx(-result["estimate"])
+
+
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_a_large_matrix_gets_the_answer_of_a_small_one(symmetric, rng, monkeypatch):
+    y = noisy(400, 400, [9, 6, 4, 2.5], rng)
+    y = (y + y.T) / 2**0.5 if symmetric else y * uneven(y.shape, rng)
+    whole = principal_components(whiten(y, Assumptions(symmetric)))
+    monkeypatch.setattr(spectrum, "LARGE_SIDE", 300)
+    monkeypatch.setattr(spectrum, "_LARGE_RANK_SHARE", 0.05)
+    monkeypatch.setattr(counting, "_LARGE", 1e5)
+    whitened = whiten(y, Assumptions(symmetric))
+    large = principal_components(whitened)
+    assert len(whitened.spectrum.values) < 50 and whitened.level.source == "bulk"
+    assert (large.found, large.clear) == (whole.found, whole.clear) == (4 + 4 * symmetric,) * 2
+    assert large.loadings == pytest.approx(whole.loadings, abs=0.005)
+    assert large.statistics.reliability == pytest.approx(whole.statistics.reliability, abs=0.02)
+
+
+def test_the_shortcuts_for_large_matrices_keep_the_false_alarms_down(rng, monkeypatch):
+    monkeypatch.setattr(counting, "_LARGE", 1e3)
+    for noise in ("white", "blocks", "Poisson"):
+        assert sum(count(NOISES[noise]((150, 100), rng)).found > 0 for _ in range(25)) <= 4
+    assert all(count(noisy(150, 100, [1.9], rng)).found for _ in range(10))

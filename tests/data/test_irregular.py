@@ -1,0 +1,112 @@
+"""Constant columns, empty rows, copies, exact constraints and wild cells."""
+
+import numpy as np
+import pytest
+
+from tests.data.matrices import noisy, note, pca, planted, product, rie
+from tests.helpers import overlap2, symmetric_noise
+
+
+@pytest.fixture
+def y(rng):
+    return noisy(80, 40, [5, 3.5], rng)
+
+
+def test_lines_without_information_are_set_aside_and_outputs_stay_aligned(y):
+    padded = np.insert(np.insert(y, [3, 40], [7, np.nan], axis=1), [0, 80], np.nan, axis=0)
+    rows, columns = np.s_[1:-1], np.delete(np.arange(42), [3, 41])
+    plain, result = pca(y), pca(padded, plot=True)
+    assert result["scores"][rows] == pytest.approx(plain["scores"])
+    assert result["loadings"][:, columns] == pytest.approx(plain["loadings"])
+    assert not result["loadings"][:, [3, 41]].any() and not result["scores"][[0, -1]].any()
+    for words in ("1 constant column: 4.", "1 empty column: 42.", "2 empty rows: 1, 82."):
+        assert words in note(result)
+    cleaned = rie(padded, plot=True)["estimate"]
+    assert (cleaned[:, 3] == 7).all() and np.isnan(cleaned[:, 41]).all()
+    assert cleaned[0, columns] == pytest.approx(y.mean(axis=0))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_copies_count_once_and_get_their_originals_results(axis, y, rng):
+    again = np.append(np.arange(y.shape[axis]), rng.integers(y.shape[axis], size=30))
+    result = pca(y.take(again, axis))
+    assert result["spikes_found"] == 2 and "30 repeated" in note(result)
+    assert product(result) == pytest.approx(product(pca(y)).take(again, axis))
+
+
+def test_rows_that_are_equal_by_chance_are_all_kept(rng):
+    answers = rng.integers(3, size=(400, 5))
+    assert len(np.unique(answers, axis=0)) < 250 and "repeated" not in note(pca(answers))
+
+
+def test_rows_that_sum_to_zero_add_no_component(rng):
+    signal = planted(600, 10, [5, 3], rng)
+    y = signal + rng.standard_normal(signal.shape) * np.linspace(0.5, 2, 10)
+    signal, y = (one - one.mean(axis=1, keepdims=True) for one in (signal, y))
+    result, cleaned = pca(y.round(3)), rie(y)["estimate"]
+    assert result["spikes_found"] == 2 and "same sum" in note(result)
+    assert cleaned.sum(axis=1) == pytest.approx(0, abs=1e-9)
+    assert np.mean((cleaned - signal) ** 2) < 0.25 * np.mean((y - signal) ** 2)
+
+
+def test_shares_of_a_whole_have_no_component(rng):
+    assert sum(pca(rng.dirichlet(np.arange(1, 11), 300))["detected"] for _ in range(10)) <= 2
+
+
+def test_a_total_and_a_column_in_other_units_are_worked_out_from_the_rest(rng):
+    y = noisy(200, 12, [4], rng)
+    wider = np.c_[y, y.sum(axis=1), 1.8 * y[:, 2] + 32]
+    result, cleaned = pca(wider.round(4)), rie(wider)["estimate"]
+    assert result["spikes_found"] == 1 and "exactly: 13, 14." in note(result)
+    assert cleaned[:, :12] == pytest.approx(rie(y)["estimate"])
+    assert cleaned[:, 12:] == pytest.approx(np.c_[cleaned[:, :12].sum(1), 1.8 * cleaned[:, 2] + 32])
+
+
+@pytest.mark.parametrize("value", [200, -999, 1e8])
+def test_a_wild_cell_is_named_and_taken_for_a_gap(value, y):
+    plain = pca(y)
+    y[6, 11] = value
+    result = pca(y)
+    assert result["spikes_found"] == 2 and f"{value:g} (row 7, column 12)" in note(result)
+    assert min(map(overlap2, result["loadings"], plain["loadings"])) > 0.995
+    assert abs(rie(y)["estimate"][6, 11]) < 4
+
+
+def test_a_negative_code_among_wide_counts_is_wild(rng):
+    counts = rng.negative_binomial(1, 0.01, (100, 30))
+    assert "wild" not in note(pca(counts))
+    counts[rng.integers(100, size=5), range(5)] = -99
+    assert "5 wild cells" in note(pca(counts))
+
+
+def test_a_code_that_is_too_common_to_be_wild_is_pointed_out(rng):
+    chances = 0.5 + np.outer(np.resize([1, -1], 100), rng.normal(0, 0.05, 400))
+    genotypes = rng.binomial(2, chances)
+    coded = np.where(rng.random(chances.shape) < 0.05, 9, genotypes)
+    assert "--missing=9" in note(pca(coded)) and "apart" not in note(pca(genotypes))
+    assert pca(coded, missing=9)["spikes_found"] == 1
+
+
+@pytest.mark.parametrize(("size", "theta"), [(5, 4), (10, 7), (10, 100), (40, 30)])
+def test_a_spike_on_a_few_entries_is_neither_wild_nor_noise(size, theta, rng):
+    v = (np.arange(200) < size) * (200 / size) ** 0.5
+    block = theta * np.outer(v, v) / 200**0.5
+    table = np.outer(rng.standard_normal(300), v) * (theta / 200) ** 0.5
+    for y in (
+        block + symmetric_noise(200, rng),
+        block + rng.standard_normal(block.shape),
+        table + rng.standard_normal(table.shape),
+    ):
+        assert overlap2(pca(y)["estimate"], v) > 0.8
+
+
+def test_one_huge_entry_does_not_make_a_matrix_symmetric(rng):
+    y = noisy(150, 150, [5], rng)
+    y[3, 3] = 99999999
+    result = pca(y)
+    assert (result["model"], result["spikes_found"]) == ("wishart", 1)
+
+
+def test_a_nearly_symmetric_matrix_is_pointed_out(rng):
+    assert "nearly symmetric" in note(pca(symmetric_noise(60, rng) + 1e-3 * rng.random((60, 60))))
+    assert "symmetric" not in note(pca(rng.standard_normal((60, 60))))
