@@ -116,6 +116,14 @@ def test_filling_converges_however_clean_the_data_are(sd, given, gaps, rng):
     assert result["estimated_mse"] == pytest.approx(mse(result, clean), rel=0.3)
 
 
+@pytest.mark.parametrize("gaps", [0, 0.01, 0.2])
+def test_a_matrix_without_noise_keeps_its_rank_and_its_values(gaps, rng):
+    for _ in range(3):
+        clean = rng.standard_normal((100, 2)) @ rng.standard_normal((2, 50))
+        result = rie(with_gaps(clean, gaps, rng))
+        assert result["spikes_found"] == 2 and mse(result, clean) < 1e-20
+
+
 def test_at_a_known_level_the_gaps_of_a_large_rank_are_filled_by_ep(rng):
     clean = wishart(160, 5, rng)
     y = with_gaps(clean + 0.3 * symmetric_noise(160, rng), 0.5, rng, symmetric=True)

@@ -13,7 +13,7 @@ from scipy import special
 
 from spikecli.core.data.scaled import Triplets
 from spikecli.core.data.spectrum import Spectrum, prominence
-from spikecli.core.linalg.lanczos import ritz_pairs
+from spikecli.core.linalg.lanczos import ritz_values
 from spikecli.core.rmt.outliers import bulk_edge
 from spikecli.core.types import Floats
 
@@ -28,7 +28,7 @@ _SURE, _UNLIKELY = 1e-3, 0.25
 _LARGE, _LARGE_DRAWS = 1e6, 6
 """With more entries, fewer draws may settle the next component, and the others wait."""
 _BOUND_MARGIN, _BEYOND_BOUND = 1.1, 1e-6
-_DIRECT_SIDE, _GRAM_SIDE = 100, 700
+_DIRECT_SIDE, _GRAM_SIDE = 70, 700
 """Up to these sizes a dense eigensolver, and then Lanczos on the Gram matrix, are the quickest."""
 _TRACY_WIDOM_MEAN, _TRACY_WIDOM_SD = -1.21, 1.27
 _GAP_VALUES, _GAP_RATIO = 5, 2
@@ -137,11 +137,9 @@ def _top_square(matrix: Floats, symmetric: bool, rng: np.random.Generator) -> fl
     side = len(wide)
     start = rng.standard_normal(side, dtype=np.float32)
     if not symmetric and side > _GRAM_SIDE:
-        return float(ritz_pairs(lambda x: wide @ (x @ wide), start)[0][-1])
+        return float(ritz_values(lambda x: wide @ (x @ wide), start)[-1])
     square = matrix if symmetric else wide @ wide.T
-    values = (
-        np.linalg.eigvalsh(square) if side <= _DIRECT_SIDE else ritz_pairs(square.dot, start)[0]
-    )
+    values = np.linalg.eigvalsh(square) if side <= _DIRECT_SIDE else ritz_values(square.dot, start)
     return float(prominence(values, side).max() ** 2 if symmetric else values[-1])
 
 

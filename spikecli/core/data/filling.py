@@ -146,5 +146,5 @@ def _regress(given: Floats, seen: Floats, penalty: float, centre: bool) -> Float
             return gaps * _centred(change @ inverse if tall else inverse @ change, centre)
 
         diagonal = np.diag(inverse) if tall else np.diag(inverse)[:, None]
-        z = improve(gradient, z, -gradient(z), diagonal, axis=None)
+        z = improve(gradient, z, -gradient(z), diagonal, by_rows=False)
     return np.where(seen, given, z)

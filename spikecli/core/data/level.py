@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from spikecli.core.data.noise import NoiseFit
 from spikecli.core.data.prepare import Prepared
 from spikecli.core.data.scales import Scales
 from spikecli.core.data.spectrum import Spectrum, WholeSpectrum
@@ -18,8 +19,6 @@ from spikecli.core.types import Floats
 
 Source = Literal["given", "replicate", "bulk", "ceiling"]
 
-EXACT = 1e-3
-"""A residual variance this far below the least that the scales allow means exact low rank."""
 _LEAST_BULK = 20
 _MOST_UNCLEAR = 2
 """Components that may lie near the edge. More are the top of a continuum, which goes on inside."""
@@ -53,10 +52,11 @@ def mean_square(scales: Scales, unit: Floats) -> float:
 
 
 def from_spectrum(
-    spectrum: Spectrum, prepared: Prepared, fitted: float, found: int, clear: int
+    spectrum: Spectrum, prepared: Prepared, noise: NoiseFit, found: int, clear: int
 ) -> NoiseLevel:
-    """The `fitted` variance of the residual, or the spectrum's ceiling where that is lower."""
-    if fitted < EXACT:
+    """The variance of the residual, or the spectrum's ceiling where that is lower."""
+    fitted = noise.variance
+    if noise.is_exact:
         return NoiseLevel(max(fitted, 1e-30), "bulk")
     shorter, longer = sorted(side - found for side in prepared.free_shape)
     bulk = spectrum.signed[found:]

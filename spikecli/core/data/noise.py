@@ -11,7 +11,7 @@ import numpy as np
 from spikecli.core.data import tails, variational
 from spikecli.core.data.prepare import Prepared
 from spikecli.core.data.scaled import Scaled
-from spikecli.core.data.scales import Residual, Scales, free_shape, same_shape
+from spikecli.core.data.scales import ROUNDING, Residual, Scales, free_shape, same_shape
 from spikecli.core.data.wild import sample_rows
 from spikecli.core.linalg.low_rank import LowRank
 from spikecli.core.rmt.outliers import shrinkage_factor
@@ -21,8 +21,11 @@ _CHOOSING_STEPS = 3
 """The steps of each fit in which the corner of the tails is chosen anew."""
 _MOST_LEVERAGE = 0.5
 """Beyond it, the residuals show the fit's uneven leverage more than the noise's tails."""
-_WORK, _STEP_LIMITS = 2e6, (6, 30)
-"""A fit takes about this many entries times steps, within these numbers of steps."""
+_WORK, _STEP_LIMITS = 6e5, (6, 12)
+"""A fit takes about this many entries times steps, within these numbers of steps. Each round
+goes on from the last, so the rounds of a high rank add up to many more."""
+_LARGE = 1e6
+"""With more entries, two steps may settle it."""
 _FALLING, _MOST_FALLING_STEPS = 0.03, 300
 """Nearly exact data take many steps, in each of which the noise falls by more than this share."""
 _SETTLED_SCALES = 0.1
@@ -49,6 +52,11 @@ class NoiseFit:
     slopes: Floats | None = None
     variance: float = 1.0
     leverage: float = 0.0
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the fit leaves no noise but that of the arithmetic."""
+        return bool(np.median(self.scales.rows) * np.median(self.scales.columns) < 2 * ROUNDING)
 
     @staticmethod
     def start(prepared: Prepared, shape: Scales | None) -> "NoiseFit":
@@ -89,7 +97,7 @@ def fit_noise(prepared: Prepared, old: NoiseFit, start: LowRank) -> NoiseFit:
         if settled and (prepared.has_gaps or softening.are_heavy):
             settled = _distance(fitted, before, scales) < _SETTLED_FIT
         spent = step + 1 >= usual_steps and np.median(change) > -_FALLING
-        if spent or (settled and step + 1 >= min(_CHOOSING_STEPS, usual_steps // 3)):
+        if spent or (settled and step + 1 >= _CHOOSING_STEPS - (x.size > _LARGE)):
             break
     leverage = 1 - residual.column_freedom.sum() / residual.column_counts.sum()
     return replace(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.data import counting, level
+from spikecli.core.data import counting
 from spikecli.core.data.noise import NoiseFit, fit_noise, scaled_matrix
 from spikecli.core.data.prepare import Prepared
 from spikecli.core.data.scaled import Scaled
@@ -90,7 +90,7 @@ def _round(prepared: Prepared, noise: NoiseFit, known: LowRank, rng: np.random.G
     most = min(min(rows, columns) - 1, ceil(columns + 0.5 - (2 * columns + 0.25) ** 0.5))
     edge = bulk_edge(rows - found, columns - found) * noise.variance**0.5
     exact = int(np.sum(spectrum.values > _VANISHED * spectrum.values[0]))
-    if found >= most or noise.variance < level.EXACT:
+    if found >= most or noise.is_exact:
         return _Round(noise, spectrum, counting.Test(np.zeros(0), edge))
     if found < exact <= len(spectrum.values) / 2 <= _TINY_RANK:
         return _Round(noise, spectrum, counting.Test(np.zeros(exact - found), edge))

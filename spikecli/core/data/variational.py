@@ -102,4 +102,4 @@ def _regress(
         return fitted @ design + ridge * direction
 
     gradient = (weights * (z - start @ design.T)) @ design - ridge * start
-    return improve(normal_equations, start, gradient, diagonal, axis=1), 1 / diagonal
+    return improve(normal_equations, start, gradient, diagonal, by_rows=True), 1 / diagonal

@@ -154,7 +154,5 @@ def whiten(
         variance = share * delta / level.mean_square(noise.scales, prepared.unit)
         noise_level = NoiseLevel(variance, source, share)
     else:
-        noise_level = level.from_spectrum(
-            spectrum, prepared, noise.variance, counted.found, counted.clear
-        )
+        noise_level = level.from_spectrum(spectrum, prepared, noise, counted.found, counted.clear)
     return Whitened(prepared, noise, spectrum, counted, noise_level, white, count)

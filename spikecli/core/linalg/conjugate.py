@@ -15,15 +15,18 @@ def improve(
     x: Floats,
     residual: Floats,
     diagonal: Floats,
-    axis: int | None,
+    by_rows: bool,
 ) -> Floats:
     """A few steps from `x`, preconditioned by `diagonal`.
 
-    Each line along `axis` is a system of its own. With None, the whole array is one.
+    With `by_rows` each row is a system of its own, and otherwise the whole array is one.
     """
 
+    tiny = np.finfo(x.dtype).tiny
+
     def dot(first: Floats, second: Floats) -> Floats:
-        return np.sum(first * second, axis, keepdims=True) + np.finfo(x.dtype).tiny
+        products = np.vecdot(first, second)[:, None] if by_rows else np.vdot(first, second)
+        return np.asarray(products + tiny)
 
     direction = residual / diagonal
     size = initial = dot(residual, direction)
