@@ -1,5 +1,7 @@
 """Principal components under the noise model, each with its strength and reliability."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from spikecli.core.data.findings import Finding
@@ -49,31 +51,53 @@ def principal_components(whitened: Whitened, rank: int | None = None) -> Fit:
     return make_fit(whitened, count.found, plain, shrunk, statistics, findings)
 
 
+class SignalMixture(NamedTuple):
+    """How much signal the lines carry: `weights` over multiples of each component's `typical`.
+
+    A line is given by its squared coordinates along the components, in units of the noise.
+    """
+
+    typical: Floats
+    weights: Floats
+
+    @staticmethod
+    def fit(squares: Floats) -> "SignalMixture | None":
+        """By empirical Bayes. None if one scale serves as well."""
+        typical = np.maximum(squares.mean(axis=0) - 1, 1e-3)
+        likelihoods, weights = _likelihoods(squares, typical), np.ones(len(_SIGNAL_SHARES))
+        for _ in range(_EM_STEPS):
+            weights = weights * (1 / (likelihoods @ weights) @ likelihoods) / len(squares) + 1e-12
+        single = np.maximum(likelihoods[:, _SIGNAL_SHARES == 1], 1e-300)
+        evidence = np.log(likelihoods @ weights).sum() - np.log(single).sum()
+        return None if evidence < _LEAST_EVIDENCE else SignalMixture(typical, weights)
+
+    def gains(self, squares: Floats) -> Floats:
+        """What each line keeps of each component, over what a typical line keeps."""
+        posterior = _likelihoods(squares, self.typical) * self.weights
+        signals = np.outer(_SIGNAL_SHARES, self.typical)
+        kept = posterior @ (signals / (1 + signals)) / posterior.sum(axis=1, keepdims=True)
+        return kept * (1 + self.typical) / self.typical
+
+
+def _likelihoods(squares: Floats, typical: Floats) -> Floats:
+    """Of each line under each share of the typical signal, over that of its likeliest share."""
+    signals = np.outer(_SIGNAL_SHARES, typical)
+    logs = -(np.log1p(signals).sum(axis=1) + squares @ (1 / (1 + signals)).T) / 2
+    return np.exp(logs - logs.max(axis=1, keepdims=True))
+
+
 def line_gains(whitened: Whitened, signal: Triplets) -> tuple[Floats, Floats]:
     """A factor on each entry of the left and of the right vectors of the components.
 
-    Whitening leaves a noisy line with less signal than the others, so it is shrunk more. How much
-    signal the lines carry is a mixture over scales, fitted by empirical Bayes.
+    Whitening leaves a noisy line with less signal than the others, so it is shrunk more.
     """
     left, values, right = signal
     sizes = values / whitened.bulk_variance**0.5
 
     def gains(vectors: Floats, is_even: bool) -> Floats:
-        if is_even or not len(values):
-            return np.ones_like(vectors)
         squares = (vectors * sizes) ** 2
-        typical = np.maximum(squares.mean(axis=0) - 1, 1e-3)
-        signals = np.outer(_SIGNAL_SHARES, typical)
-        logs = -(np.log1p(signals).sum(axis=1) + squares @ (1 / (1 + signals)).T) / 2
-        likelihoods = np.exp(logs - logs.max(axis=1, keepdims=True))
-        weights = np.ones(len(signals))
-        for _ in range(_EM_STEPS):
-            weights = weights * (1 / (likelihoods @ weights) @ likelihoods) / len(vectors) + 1e-12
-        mixed = np.log(likelihoods @ weights).sum() + logs.max(axis=1).sum()
-        if mixed - logs[:, _SIGNAL_SHARES == 1].sum() < _LEAST_EVIDENCE:
-            return np.ones_like(vectors)
-        posterior = likelihoods * weights / (likelihoods @ weights)[:, None]
-        return posterior @ (signals / (1 + signals)) * (1 + typical) / typical
+        mixture = None if is_even or not len(values) else SignalMixture.fit(squares)
+        return mixture.gains(squares) if mixture else np.ones_like(vectors)
 
     even = whitened.is_white or (whitened.prepared.symmetric and not np.ptp(whitened.matrix.row_sd))
     return gains(left, even), gains(right, even)

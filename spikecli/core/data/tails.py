@@ -54,10 +54,13 @@ def soften(residual: Floats, seen: Floats, row_sd: Floats, corner: float) -> tup
     return residual * weights / mean_slope, np.where(seen, slopes / mean_slope, 1)
 
 
-def _relative(residual: Floats, seen: Floats) -> Floats:
-    """Each column over its mean absolute value, to which no outlier adds more than its share."""
-    residual = residual * seen
-    sizes, counts = np.abs(residual), np.maximum(seen.sum(axis=0), 1)
+def column_sizes(residual: Floats, seen: Floats) -> Floats:
+    """Each column's mean absolute value, to which no outlier adds more than its share."""
+    sizes, counts = np.abs(residual * seen), np.maximum(seen.sum(axis=0), 1)
     for _ in range(2):
         np.minimum(sizes, _OUTLIER * sizes.sum(axis=0) / counts, out=sizes)
-    return residual / (sizes.sum(axis=0) / counts + 1e-300)
+    return sizes.sum(axis=0) / counts + 1e-300
+
+
+def _relative(residual: Floats, seen: Floats) -> Floats:
+    return residual * seen / column_sizes(residual, seen)

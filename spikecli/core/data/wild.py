@@ -26,14 +26,29 @@ def column_medians(values: Floats) -> Floats:
     return np.nan_to_num(middle.mean(axis=0))
 
 
-def wild_cells(values: Floats) -> Floats:
-    """A mask of the cells that stand far beyond all the others, in their columns' own units."""
+def _yardsticks(values: Floats) -> tuple[Floats, Floats, float]:
+    """Each column's median, one over its typical distance from it, and the share off it."""
     centre = column_medians(sample := sample_rows(values))
     distances = np.abs(sample - centre)
     spread = column_medians(np.where(distances > 0, distances, np.nan))
     weight = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+    return centre, weight, np.count_nonzero(distances > 0) / sample.size
 
-    wild = _beyond_a_step(values, centre, weight, np.count_nonzero(distances > 0) / sample.size)
+
+def tame_range(values: Floats) -> tuple[Floats, Floats]:
+    """The ends of each column beyond which a further cell would be wild, among tame `values`."""
+    centre, weight, _ = _yardsticks(values)
+    ends = np.array([np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)])
+    furthest = np.nanmax(np.abs(ends - centre) * weight)
+    reach = np.divide(_STEP * furthest, weight, out=np.full_like(weight, np.inf), where=weight > 0)
+    least = np.nextafter(_NEGATIVE_CODE, 0) if np.nanmin(ends) >= 0 else -np.inf
+    return np.maximum(centre - reach, least), centre + reach
+
+
+def wild_cells(values: Floats) -> Floats:
+    """A mask of the cells that stand far beyond all the others, in their columns' own units."""
+    centre, weight, share = _yardsticks(values)
+    wild = _beyond_a_step(values, centre, weight, share)
     if _is_a_pattern(values, wild):
         wild[:] = False
     wild |= _negative_code(values)
