@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 from spikecli.core.factors.fit import fit_factors
 from spikecli.core.factors.search import Clusters
 from spikecli.core.factors.start import Svd
+from spikecli.core.linalg.low_rank import Triplets
 from spikecli.core.priors.empirical.gaussian import GaussianPrior
 from spikecli.core.priors.empirical.joint import JointPrior
 from spikecli.core.priors.empirical.product import ProductPrior
@@ -227,7 +228,9 @@ def test_new_rows_are_denoised_with_and_without_gaps(rng):
 def test_a_given_svd_gives_the_same_fit(rng):
     _, matrix = planted("gaussian", "sparse", rng)
     left, values, right = np.linalg.svd(matrix, full_matrices=False)
-    fit = fit_factors(matrix, 2, svd=Svd(left[:, :2], values, right[:2].T))
+    fit = fit_factors(
+        matrix, 2, svd=Svd(Triplets(left[:, :2], values[:2], right[:2].T), values[2], None)
+    )
     assert error(estimate(fit), estimate(fit_factors(matrix, 2))) < 1e-3
 
 
@@ -332,7 +335,7 @@ def test_any_small_matrix_gives_finite_values(
         ({"row_gains": np.zeros(6)}, "6 positive numbers"),
         ({"left_prior": Clusters(6)}, "from 1 to 5"),
         ({"matrix": np.full((6, 4), np.nan)}, "finite"),
-        ({"svd": Svd(np.eye(6, 1), np.ones(1), np.eye(4, 1))}, "4 values"),
+        ({"svd": Svd.of(np.eye(6, 4), 2)}, "1 pairs"),
     ],
 )
 def test_bad_input_names_its_cause(settings, cause):

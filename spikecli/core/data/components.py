@@ -6,10 +6,9 @@ import numpy as np
 
 from spikecli.core.data.findings import Finding
 from spikecli.core.data.fit import Fit, Statistics, column_spread, make_fit
-from spikecli.core.data.scaled import Triplets
 from spikecli.core.data.spectrum import WholeSpectrum
 from spikecli.core.data.whitened import Whitened
-from spikecli.core.linalg.low_rank import LowRank, project_out
+from spikecli.core.linalg.low_rank import LowRank, Triplets, project_out
 from spikecli.core.rmt.bulk import BulkLaw
 from spikecli.core.rmt.outliers import shrinkage_factor, squared_cosine
 from spikecli.core.types import Floats
@@ -36,7 +35,7 @@ def principal_components(whitened: Whitened, rank: int | None = None) -> Fit:
     shrunk = _shrunk(whitened, rotation, weights @ (1 - spikes.left_loss))
     reliability = _reliability(whitened, spread, sizes, rotation)
     if (extra := rank - found) > 0:
-        plain += _undetected(whitened, plain.right, spread, extra)
+        plain += undetected(whitened, plain.right, spread, extra)
         shrunk += LowRank(*(np.zeros((len(side), extra)) for side in (plain.left, plain.right)))
 
     def padded(values: Floats, filler: float) -> Floats:
@@ -150,7 +149,7 @@ def _bulk_squares(whitened: Whitened) -> Floats:
     return values**2 * longer * whitened.noise.variance
 
 
-def _undetected(whitened: Whitened, detected: Floats, spread: Floats, extra: int) -> LowRank:
+def undetected(whitened: Whitened, detected: Floats, spread: Floats, extra: int) -> LowRank:
     """The next components, with standardised loadings orthogonal to the `detected` ones."""
     found = whitened.count.found
     left, values, right = whitened.spectrum.leading(found + extra).take(np.s_[found:])

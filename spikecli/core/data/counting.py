@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from spikecli.core.data.scaled import Triplets
 from spikecli.core.data.spectrum import Spectrum, prominence
 from spikecli.core.linalg.lanczos import ritz_values
+from spikecli.core.linalg.low_rank import Triplets
 from spikecli.core.rmt.outliers import bulk_edge
 from spikecli.core.types import Floats
 

@@ -29,9 +29,9 @@ class Fit:
     clear of the bulk. There may be more or fewer than that here.
 
     `scores` (row, component) and `loadings` (component, column) are free of the columns' units,
-    and are never shrunk: scores @ loadings · `column_scale` + `mean` is the matrix projected on
-    the components. `shrunk` is the estimate of the signal, in the user's units, and is zero in
-    components that were not detected.
+    and are never zeroed: scores @ loadings · `column_scale` + `mean` is the matrix projected on
+    the components or, under learned priors, their posterior mean. `shrunk` is the estimate of the
+    signal, in the user's units, and is zero in components that were not detected.
     """
 
     found: int
@@ -68,6 +68,25 @@ def column_spread(whitened: Whitened) -> Floats:
     return np.sqrt(matrix.column_squares / whitened.prepared.free_shape[0])
 
 
+def column_scale(whitened: Whitened) -> Floats:
+    """What takes the loadings to the user's units, for every column of the original."""
+    prepared = whitened.prepared
+    sd = whitened.matrix.column_sd * prepared.unit * column_spread(whitened)
+    scale = prepared.columns.expand_sd(sd)
+    return np.ones_like(scale) if prepared.symmetric or whitened.is_white else scale
+
+
+def unit_loadings(whitened: Whitened, right: Floats) -> tuple[Floats, Floats]:
+    """Right factors of the whitened matrix as loadings, in columns, and what each was divided by
+    to have norm 1 and a positive largest entry."""
+    scale = column_scale(whitened)
+    loadings = whitened.prepared.restore_directions(right * whitened.matrix.column_sd[:, None])
+    loadings = loadings / np.where(scale > 0, scale, 1)[:, None]
+    leading = np.take_along_axis(loadings, np.abs(loadings).argmax(axis=0)[None], axis=0)[0]
+    norms = np.copysign(np.linalg.norm(loadings, axis=0) + 1e-300, leading)
+    return loadings / norms, norms
+
+
 def make_fit(
     whitened: Whitened,
     found: int,
@@ -85,26 +104,18 @@ def make_fit(
     shares = np.sum(plain.left**2, axis=0) * np.sum((plain.right / spread[:, None]) ** 2, axis=0)
     shares = shares / np.sum(matrix.column_squares / spread**2)
 
-    def restored(part: LowRank) -> LowRank:
-        part = matrix.unscaled(part)
-        return LowRank(prepared.rows.expand(part.left), prepared.restore_directions(part.right))
-
-    plain, shrunk = restored(plain), restored(shrunk)
-    scale = prepared.columns.expand_sd(matrix.column_sd * prepared.unit * spread)
-    if prepared.symmetric or whitened.is_white:
-        scale = np.ones_like(scale)
-    loadings = plain.right / np.where(scale > 0, scale, 1)[:, None]
-    leading = np.take_along_axis(loadings, np.abs(loadings).argmax(axis=0)[None], axis=0)[0]
-    norms = np.copysign(np.linalg.norm(loadings, axis=0) + 1e-300, leading)
+    shrunk = matrix.unscaled(shrunk)
+    shrunk = LowRank(prepared.rows.expand(shrunk.left), prepared.restore_directions(shrunk.right))
+    loadings, norms = unit_loadings(whitened, plain.right)
     # The two factors of a symmetric matrix are one vector, and share its unit.
     balance = prepared.unit[0] ** (prepared.symmetric / 2) * (1 if keep_sign else np.sign(norms))
     shrunk = LowRank(shrunk.left * balance, shrunk.right / balance)
     return Fit(
         found,
         min(whitened.count.clear, found),
-        plain.left * norms,
-        (loadings / norms).T,
-        scale,
+        prepared.rows.expand(plain.left * matrix.row_sd[:, None]) * norms,
+        loadings.T,
+        column_scale(whitened),
         prepared.restore_means(whitened.means),
         shrunk,
         statistics,

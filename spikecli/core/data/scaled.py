@@ -2,28 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from spikecli.core.data.prepare import Centring
-from spikecli.core.linalg.low_rank import LowRank, orthonormal, project_out, row_strips
+from spikecli.core.linalg.low_rank import LowRank, Triplets, orthonormal, project_out, row_strips
 from spikecli.core.types import Floats
-
-
-class Triplets(NamedTuple):
-    """Singular values with their vectors, in columns. A negative eigenvalue has left = −right."""
-
-    left: Floats
-    values: Floats
-    right: Floats
-
-    def times(self, factors: Floats | float = 1.0) -> LowRank:
-        """The matrix of these components, each multiplied by its factor."""
-        return LowRank(self.left * (self.values * factors), self.right)
-
-    def take(self, part: slice) -> "Triplets":
-        return Triplets(self.left[:, part], self.values[part], self.right[:, part])
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from spikecli.core.data.scaled import Scaled, Triplets
+from spikecli.core.data.scaled import Scaled
 from spikecli.core.linalg.lanczos import ritz_pairs
-from spikecli.core.linalg.low_rank import orthonormal, project_out
+from spikecli.core.linalg.low_rank import Triplets, orthonormal, project_out
 from spikecli.core.rmt.decomposition import Decomposition
 from spikecli.core.types import Floats
 

@@ -15,9 +15,10 @@ from spikecli.core.data.noise import NoiseFit
 from spikecli.core.data.prepare import Prepared, prepare
 from spikecli.core.data.rank import Count, fit_rank, without_rank
 from spikecli.core.data.replicate import average, replicate_noise
-from spikecli.core.data.scaled import Scaled, Triplets
+from spikecli.core.data.scaled import Scaled
 from spikecli.core.data.scales import Scales
 from spikecli.core.data.spectrum import Spectrum
+from spikecli.core.linalg.low_rank import Triplets
 from spikecli.core.rmt.outliers import Spikes, spikes_behind
 from spikecli.core.types import Floats
 

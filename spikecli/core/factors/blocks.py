@@ -1,8 +1,10 @@
-"""A block of components as two denoised sides, and the mixing that turns them into factors."""
+"""Blocks of components as two denoised sides, and the mixing that turns them into factors."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from spikecli.core.factors.start import Components
 from spikecli.core.factors.step import Estimate, State
@@ -13,21 +15,17 @@ from spikecli.core.types import Floats
 
 
 class Block(NamedTuple):
-    """Components whose sum is left.mean @ core @ right.mean.T, in the matrix's units.
-
-    Those of PCA are `separate` already, and are not mixed again.
-    """
+    """Components whose sum is left.mean @ core @ right.mean.T, in the matrix's units."""
 
     left: Estimate
     core: Floats
     right: Estimate
-    separate: bool = False
 
     @staticmethod
     def of_pca(components: Components) -> "Block":
         """Shrunk PCA, as the posterior under Gaussian priors."""
         left, right = _gaussian_side(components), _gaussian_side(components.transposed())
-        return Block(left, np.diag(components.units / components.shrunk), right, separate=True)
+        return Block(left, np.diag(components.units / components.shrunk), right)
 
     @staticmethod
     def of_amp(state: State, components: Components) -> "Block":
@@ -51,29 +49,53 @@ class Block(NamedTuple):
         left, right = left + self.left.posterior.covariance, right + self.right.posterior.covariance
         return float(estimate), float(np.sum(left @ self.core * (self.core @ right)))
 
-    def directions(self) -> tuple[Floats, Floats]:
-        """The matrices that take each side's mean to its factors, strongest first.
+    def independent_axes(self) -> Floats:
+        """The directions on the right that a product prior holds independent; none without one."""
+        side = max(self.right, self.left, key=_lead_of_product)
+        if not isinstance(side.prior, ProductPrior):
+            return np.zeros((0, 0))
+        return side.prior.axes if side is self.right else self.core.T @ side.prior.axes
 
-        Right factors have norm 1, and their largest entry is positive.
+
+class Mixing(NamedTuple):
+    """The matrices that take the blocks' means, side by side, to the left and right factors.
+
+    A factor is a `principal` axis of the fit, or else one that the prior holds independent.
+    """
+
+    left: Floats
+    right: Floats
+    principal: Floats
+
+    @staticmethod
+    def of(blocks: Sequence[Block], outliers: int, weights: Floats) -> "Mixing":
+        """The strongest factor comes first. Sizes and angles are those of the columns times
+        `weights`, in which a right factor has norm 1 and a positive largest entry.
+
+        Components past the `outliers` may be noise alone, so they are not mixed with the others.
         """
-        right = np.eye(len(self.core)) if self.separate else self._right_directions()
-        factors = self.right.mean @ right
+        left = np.hstack([block.left.mean for block in blocks])
+        right = np.hstack([block.right.mean for block in blocks]) * weights[:, None]
+        core = block_diag(*(block.core for block in blocks))
+        to_right, axes = np.eye(len(core)), blocks[0].independent_axes()
+        independent = len(axes)
+        to_right[:independent, :independent] = axes
+        if outliers > independent:
+            part = np.s_[independent:outliers]
+            first, second = (np.linalg.qr(side[:, part]).R for side in (left, right))
+            turn = np.linalg.svd(first @ core[part, part] @ second.T)[2].T
+            to_right[part, part] = np.linalg.pinv(second) @ turn
+
+        factors = right @ to_right
         largest = np.take_along_axis(factors, np.abs(factors).argmax(0)[None], axis=0)
         sizes = np.linalg.norm(factors, axis=0)
-        right = right * np.where(largest < 0, -1, 1) / np.where(sizes > 0, sizes, 1)
-        left = self.core @ np.linalg.pinv(right).T
-        if self.separate:
-            return left, right
-        order = np.argsort(-np.linalg.norm(self.left.mean @ left, axis=0), kind="stable")
-        return left[:, order], right[:, order]
-
-    def _right_directions(self) -> Floats:
-        """The axes of a product prior, which are the factors themselves, or else the SVD's."""
-        side = max(self.right, self.left, key=_lead_of_product)
-        if isinstance(side.prior, ProductPrior):
-            return side.prior.axes if side is self.right else self.core.T @ side.prior.axes
-        left, right = (np.linalg.qr(each.mean).R for each in (self.left, self.right))
-        return np.linalg.pinv(right) @ np.linalg.svd(left @ self.core @ right.T)[2].T
+        to_right *= np.where(largest < 0, -1, 1) / np.where(sizes > 0, sizes, 1)
+        to_left = core @ np.linalg.pinv(to_right).T
+        order, mixed = np.arange(len(core)), max(outliers, independent)
+        order[:mixed] = np.argsort(
+            -np.linalg.norm(left @ to_left[:, :mixed], axis=0), kind="stable"
+        )
+        return Mixing(to_left[:, order], to_right[:, order], order >= independent)
 
 
 def units_along(basis: Floats, vectors: Floats, units: Floats) -> Floats:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.factors.blocks import Block, units_along
+from spikecli.core.factors.blocks import Block, Mixing, units_along
 from spikecli.core.factors.new_rows import BlockDenoiser, RowDenoiser, checked_gains
 from spikecli.core.factors.output import Caveat, Factors, factor
 from spikecli.core.factors.residual import crowded, excess_noise, neighbour_correlations
@@ -15,6 +15,8 @@ from spikecli.core.factors.step import Side, initial_state, step
 from spikecli.core.linalg.iteration import iterate
 from spikecli.core.types import Floats, Schedule, Status
 
+MAX_STEPS = 30
+"""AMP usually settles in under ten steps, and gains nothing after this many."""
 _TOLERANCE = 2e-4
 """A change per degree of freedom, on which scale PCA's own error is about 1."""
 _LEAST_STEPS = 3
@@ -44,27 +46,30 @@ def fit_factors(
     *,
     symmetric: bool = False,
     seed: int = 0,
+    noise: float = 1.0,
     svd: Svd | None = None,
     row_gains: Floats | None = None,
     column_gains: Floats | None = None,
+    column_weights: Floats | None = None,
     left_prior: Given = None,
     right_prior: Given = None,
-    max_steps: int = 30,
+    max_steps: int = MAX_STEPS,
 ) -> Factors:
     """Estimate the signal's `rank` leading components by AMP, learning each side's prior.
 
-    matrix: signal plus noise of about unit variance, centred if need be, without gaps.
+    matrix: signal plus noise of about one variance, centred if need be, without gaps.
     rank: from 1 to the shorter side. Components that AMP cannot improve come from shrunk PCA.
     symmetric: whether the matrix is. The sides then share one prior and one set of gains, and
         left = right @ (a symmetric matrix), which holds the eigenvalues' signs.
     seed: for the starts of the search for clusters.
-    svd: the matrix's singular triplets, with at least `rank` vectors. If what AMP leaves
-        unlearned is not white noise, it needs all vectors of the shorter side, and computes them
-        unless they are here.
+    noise: the noise sd, for a rank too high to leave a residual that shows it.
+    svd: what is known of the spectrum, with `rank` leading components.
     row_gains, column_gains: what whitening multiplied each row and column by.
+    column_weights: what to multiply the columns by when factors are sized, ordered and turned to
+        principal axes. They do not change the estimate of the signal.
     left_prior, right_prior: a known law of that side's entries, up to a scale and a shift for
         each component, or `Clusters` to have its rows grouped.
-    max_steps: the limit on AMP's steps. It usually settles in under ten.
+    max_steps: the limit on AMP's steps.
     """
     matrix = np.asarray(matrix, dtype=float)
     if max_steps < 1:
@@ -78,14 +83,14 @@ def fit_factors(
         row_gains = column_gains = row_gains if column_gains is None else column_gains
 
     svd = svd or Svd.of(matrix, rank)
-    start, correlations = Start.of(svd, rank), neighbour_correlations(matrix, svd, rank)
+    start, correlations = Start.of(matrix, svd, noise), neighbour_correlations(matrix, svd.leading)
     caveat, given = _caveat(start, correlations), bool(left_prior or right_prior)
     learned, runs = _learnable(start, given), []
     if learned:
         leading = start.components.take(slice(learned))
         # Components that are not learned join the bulk, so that AMP does not drift to them.
         if start.coloured or learned < start.components.outliers:
-            white = with_white_bulk(matrix, svd, leading)
+            white = with_white_bulk(svd.whole(), leading)
         else:
             white = matrix / start.noise
         excess = excess_noise(white, leading)
@@ -100,20 +105,23 @@ def fit_factors(
         trailing = start.components.take(slice(learned, None))
         runs.append(_Run(Block.of_pca(trailing), trailing))
 
+    blocks = [run.block.symmetrised() if symmetric else run.block for run in runs]
+    weights = np.ones(columns) if column_weights is None else column_weights
+    mixing = Mixing.of(blocks, start.components.outliers, weights)
     lefts, rights, denoisers = [], [], []
-    for block, components, _, _ in runs:
-        block = block.symmetrised() if symmetric else block
-        to_left, to_right = block.directions()
-        lefts.append((block.left, to_left))
-        rights.append((block.right, to_right))
-        units = units_along(block.left.basis, components.right, components.units)
-        denoisers.append(BlockDenoiser.of(block.left, units, to_left, _gain_unit(row_gains)))
+    for block, run, part in zip(blocks, runs, _parts(learned, rank), strict=True):
+        lefts.append((block.left, mixing.left[part]))
+        rights.append((block.right, mixing.right[part]))
+        units = units_along(block.left.basis, run.components.right, run.components.units)
+        gain_unit = _gain_unit(row_gains)
+        denoisers.append(BlockDenoiser.of(block.left, units, mixing.left[part], gain_unit))
     summarise = partial(factor, outliers=start.components.outliers, trusted=caveat is None)
     return Factors(
-        left=summarise(lefts, grouped=isinstance(left_prior, Clusters)),
-        right=summarise(rights, grouped=isinstance(right_prior, Clusters)),
+        left=summarise(lefts, np.ones(rows), isinstance(left_prior, Clusters)),
+        right=summarise(rights, weights, isinstance(right_prior, Clusters)),
         outliers=start.components.outliers,
         learned=learned,
+        principal=mixing.principal,
         error=_expected_error([run.block for run in runs]),
         pca_error=_expected_error([Block.of_pca(start.components)]),
         noise=start.noise,
@@ -122,6 +130,11 @@ def fit_factors(
         status=runs[0].status,
         denoiser=RowDenoiser(denoisers),
     )
+
+
+def _parts(learned: int, rank: int) -> list[slice]:
+    """Where the learned block and the other one lie among the components, if they have any."""
+    return [slice(*ends) for ends in ((0, learned), (learned, rank)) if ends[0] < ends[1]]
 
 
 def _learnable(start: Start, given: bool) -> int:
@@ -192,11 +205,10 @@ def _check(
         raise ValueError(f"a symmetric matrix must be square, not {matrix.shape}")
     if symmetric and all(priors) and priors[0] != priors[1]:
         raise ValueError("a symmetric matrix has one factor, so it cannot have two priors")
-    if svd is not None:
-        left, values, right = svd
-        fits = (len(left), len(right)) == matrix.shape and len(values) == shorter
-        if not fits or min(left.shape[1], right.shape[1]) < rank:
-            raise ValueError(f"the SVD must hold {shorter} values and {rank} pairs of vectors")
+    if svd and (svd.leading.left.shape, svd.leading.right.shape) != tuple(
+        (side, rank) for side in matrix.shape
+    ):
+        raise ValueError(f"the SVD must hold {rank} pairs of this matrix's vectors")
     for prior, size in zip(priors, matrix.shape, strict=True):
         if isinstance(prior, Clusters) and prior.count is not None and not 0 < prior.count < size:
             raise ValueError(f"the number of clusters must be from 1 to {size - 1}")

@@ -43,13 +43,14 @@ class BlockDenoiser:
         gain_unit = gain_unit if len(message.gains) > 1 else None
         return BlockDenoiser(prior, estimate.basis, units, moment, directions, gain_unit)
 
-    def denoise(self, rows: Floats, gains: Floats | None) -> tuple[Floats, Floats]:
-        """The rows' factors, and the signal that they stand for as coordinates in `basis`."""
+    def denoise(self, rows: Floats, gains: Floats | None, lift: float) -> tuple[Floats, Floats]:
+        """The block's share in the rows' factors, and its signal as coordinates in `basis`."""
         gaps, to_message = np.isnan(rows), np.linalg.inv(self.units)
         values = np.where(gaps, 0, rows) @ self.basis @ to_message
         seen, relative = np.ones((2, len(rows), 1))
         if gains is not None and self.gain_unit is not None:
             relative = gains[:, None] / self.gain_unit
+        relative = relative * lift
         identity, precision = np.eye(len(self.units)), np.linalg.pinv(self.moment)
         for row in np.flatnonzero(gaps.any(1)):
             # Gaps weaken some directions more than others. The prior's denoiser takes their mean
@@ -70,12 +71,14 @@ class RowDenoiser:
 
     blocks: Sequence[BlockDenoiser]
 
-    def __call__(self, rows: Floats, gains: Floats | None = None) -> Floats:
+    def __call__(self, rows: Floats, gains: Floats | None = None, lift: float = 1.0) -> Floats:
         """The posterior mean of the left factors of `rows`, as (row, component).
 
         The rows are centred and whitened as the training rows were, and may hold NaN. `gains` are
         on the scale of the fit's `row_gains`. A training row comes out somewhat larger than in the
         fit, which took off the share that its own noise has in the loadings.
+
+        `lift` is a further gain of all the rows, which counts even if the prior does without gains.
         """
         rows, columns = np.array(rows, dtype=float), len(self.blocks[0].basis)
         if rows.ndim != 2 or rows.shape[1] != columns:
@@ -84,12 +87,12 @@ class RowDenoiser:
             raise ValueError("the rows hold an infinite value")
         gains, factors = checked_gains(gains, len(rows), "gains"), []
         for block in self.blocks:
-            found, coordinates = block.denoise(rows, gains)
+            found, coordinates = block.denoise(rows, gains, lift)
             factors.append(found)
             # Through gaps, a strong block would leak into the weaker one after it.
             gapped = np.isnan(rows).any(1)
             rows[gapped] -= coordinates[gapped] @ block.basis.T
-        return np.hstack(factors)
+        return np.sum(factors, axis=0)
 
 
 def checked_gains(gains: Floats | None, size: int, name: str) -> Floats | None:

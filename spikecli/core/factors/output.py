@@ -7,11 +7,12 @@ import numpy as np
 
 from spikecli.core.factors.new_rows import RowDenoiser
 from spikecli.core.factors.step import Estimate
+from spikecli.core.priors.empirical.gaussian import single_part
 from spikecli.core.priors.empirical.joint import JointPrior
 from spikecli.core.priors.empirical.protocol import Structure
 from spikecli.core.types import Floats, Status
 
-_PRESENT = 0.2
+PRESENT = 0.2
 """An entry counts as really there if it exceeds this share of its factor's root mean square."""
 _TINY = 1e-300
 
@@ -56,11 +57,14 @@ class Factor(NamedTuple):
 
 
 class Factors(NamedTuple):
-    """A fit of the matrix's signal as left.mean @ right.mean.T. Right factors have norm 1.
+    """A fit of the matrix's signal as left.mean @ right.mean.T.
+
+    Right factors, times the column weights, have norm 1.
 
     outliers: how many components stand outside the noise's bulk. The others have an `accuracy`
         and a `sure` of 0, and their `sd` is no more than a guess.
     learned: how many leading components AMP estimated. The others are those of shrunk PCA.
+    principal: whether each factor is a principal axis of the fit, and not one of a product prior.
     error, pca_error: the expected ‖Ŝ − S‖²/‖S‖² of this fit, and of shrunk PCA.
     noise: the noise sd that the residual shows, which is about 1 for a whitened matrix.
     steps, status: how AMP ended. If it diverged, the fit is that of its last sound step.
@@ -71,6 +75,7 @@ class Factors(NamedTuple):
     right: Factor
     outliers: int
     learned: int
+    principal: Floats
     error: float
     pca_error: float
     noise: float
@@ -81,13 +86,19 @@ class Factors(NamedTuple):
 
 
 def factor(
-    blocks: Sequence[tuple[Estimate, Floats]], outliers: int, trusted: bool, grouped: bool
+    blocks: Sequence[tuple[Estimate, Floats]],
+    weights: Floats,
+    grouped: bool,
+    outliers: int,
+    trusted: bool,
 ) -> Factor:
-    """One side of all blocks, each given as its estimate and the directions of its factors."""
-    summaries = [_summary(estimate, directions) for estimate, directions in blocks]
-    mean, variance, sure = (np.hstack(each) for each in zip(*summaries, strict=True))
-    energy = np.sum(mean**2, axis=0)
-    accuracy = energy / (energy + variance.sum(0) + _TINY)
+    """One side of all blocks, each given as its estimate and its share in every factor.
+
+    `accuracy` is that of the rows times `weights`.
+    """
+    mean, variance, sure = _summary(blocks, trusted)
+    energy = weights**2 @ mean**2
+    accuracy = energy / (energy + weights**2 @ variance + _TINY)
     accuracy[outliers:] = sure[:, outliers:] = 0
     leading = blocks[0][0]
     structure, groups = leading.prior.structure(), None
@@ -99,18 +110,24 @@ def factor(
     return Factor(mean, np.sqrt(variance), sure, accuracy, structure, groups)
 
 
-def _summary(estimate: Estimate, directions: Floats) -> tuple[Floats, Floats, Floats]:
-    """The mean, the variance and `sure` of each entry of the factors."""
+def _summary(
+    blocks: Sequence[tuple[Estimate, Floats]], with_sure: bool
+) -> tuple[Floats, Floats, Floats]:
+    """The mean, the variance and `sure` of each entry. Blocks after the first are Gaussian."""
     from scipy.special import ndtr
 
-    mean, noise = estimate.mean @ directions, estimate.noise
-    spread = np.diag(directions.T @ estimate.posterior.covariance @ directions)
-    least = _PRESENT * np.sqrt(np.mean(mean**2, axis=0) + spread / len(mean))
+    (leading, directions), *others = blocks
+    own_mean, noise = leading.mean @ directions, leading.noise
+    mean = own_mean + sum(block.mean @ share for block, share in others)
+    added = sum(single_part(block.posterior, share).variance for block, share in others)
+    spread = sum(np.diag(share.T @ block.posterior.covariance @ share) for block, share in blocks)
+    least = PRESENT * np.sqrt(np.mean(mean**2, axis=0) + spread / len(mean))
     variance, sure = np.zeros((2, *mean.shape))
-    for part in estimate.prior.parts(estimate.message, directions):
-        centre, width = noise * part.mean, noise * np.sqrt(part.variance + _TINY)
-        variance += part.weight * (width**2 + (centre - mean) ** 2)
-        sure += part.weight * ndtr((centre * np.sign(mean) - least) / width)
+    for part in leading.prior.parts(leading.message, directions):
+        offset, width = noise * part.mean - own_mean, noise**2 * part.variance + added + _TINY
+        variance += part.weight * (width + offset**2)
+        if with_sure:
+            sure += part.weight * ndtr(((mean + offset) * np.sign(mean) - least) / np.sqrt(width))
     return mean, variance, np.minimum(sure, 1)
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from spikecli.core.factors.start import Components, Svd
+from spikecli.core.factors.start import Components
+from spikecli.core.linalg.low_rank import Triplets
 from spikecli.core.types import Floats
 
 _LEAST_RESIDUAL = 1e-3
@@ -33,10 +34,9 @@ def crowded(excess: Floats, components: Components) -> bool:
     return bool(variances.mean() > _CROWDED)
 
 
-def neighbour_correlations(matrix: Floats, svd: Svd, rank: int) -> Floats:
+def neighbour_correlations(matrix: Floats, leading: Triplets) -> Floats:
     """How correlated the residual is from row to row, and from column to column, beyond chance."""
-    residual = svd.left[:, :rank] * svd.values[:rank] @ svd.right[:, :rank].T
-    residual -= matrix
+    residual = leading.times().subtracted_from(matrix)
     products = [np.einsum("ij,ij", each[1:], each[:-1]) for each in (residual, residual.T)]
     correlations = np.abs(products) / (np.vdot(residual, residual) + _TINY)
     # Centring alone correlates the residuals along a side by 1/length.

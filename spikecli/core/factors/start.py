@@ -1,13 +1,14 @@
-"""Where AMP starts: shrunk PCA, which is its fixed point under Gaussian priors.
+"""Where AMP starts: shrunk PCA, which is its fixed point under Gaussian priors."""
 
-The formulas for a spike in white noise are those of Benaych-Georges and Nadakuditi (2012).
-"""
-
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from spikecli.core.linalg.low_rank import Triplets, orthonormal
 from spikecli.core.rmt.bulk import BulkLaw
+from spikecli.core.rmt.decomposition import Decomposition
+from spikecli.core.rmt.outliers import Spikes, bulk_edge, spikes_behind
 from spikecli.core.types import Floats
 
 _JUST_OUTSIDE = 1.001
@@ -22,25 +23,25 @@ _TINY = 1e-150
 
 
 class Svd(NamedTuple):
-    """All singular values of a matrix, largest first, and its leading vectors in columns."""
+    """What is known of a matrix's spectrum: its `leading` components, and the value after them.
 
-    left: Floats
-    values: Floats
-    right: Floats
+    `whole` gives all of it. That is costly for a large matrix, and is called only if what AMP
+    leaves unlearned is not white noise.
+    """
+
+    leading: Triplets
+    next_value: float
+    whole: Callable[[], Decomposition]
 
     @staticmethod
     def of(matrix: Floats, rank: int) -> "Svd":
-        if len(matrix) < matrix.shape[1]:
-            return Svd.of(matrix.T, rank).transposed()
-        squares, vectors = np.linalg.eigh(matrix.T @ matrix)
-        right = vectors[:, ::-1]
-        # QR gives a unit vector even where the singular value is zero.
-        left, triangle = np.linalg.qr(matrix @ right[:, :rank])
-        left *= np.where(np.diag(triangle) < 0, -1, 1)
-        return Svd(left, np.sqrt(np.maximum(squares[::-1], 0)), right)
-
-    def transposed(self) -> "Svd":
-        return Svd(self.right, self.values, self.left)
+        whole = Decomposition.of(matrix, symmetric=False)
+        short, values = whole.vectors[:, ::-1][:, :rank], _ranked_values(whole)
+        long = orthonormal(whole.wide.T @ short)
+        left, right = (long, short) if whole.transposed else (short, long)
+        return Svd(
+            Triplets(left, values[:rank], right), values[rank:].max(initial=0), lambda: whole
+        )
 
 
 class Components(NamedTuple):
@@ -63,28 +64,22 @@ class Components(NamedTuple):
     @property
     def outliers(self) -> int:
         """How many lie outside the bulk."""
-        return int(np.sum(self.values > _edge(len(self.left), len(self.right))))
+        return int(np.sum(self.values > bulk_edge(len(self.left), len(self.right))))
 
     @property
-    def energies(self) -> Floats:
-        """The squared singular values of the signal."""
-        return _energies(self.values, len(self.left), len(self.right))
+    def spikes(self) -> Spikes:
+        return _spikes(self.values, len(self.left), len(self.right))
 
     @property
     def left_ratios(self) -> Floats:
         """Each left vector's ratio of signal to noise, cos²/sin²."""
-        energies, rows, columns = self.energies, len(self.left), len(self.right)
-        return (energies**2 - rows * columns) / (rows * (energies + columns))
-
-    @property
-    def left_overlaps(self) -> Floats:
-        """The expected cos² of each left vector with the signal's."""
-        return self.left_ratios / (1 + self.left_ratios)
+        return 1 / self.spikes.left_loss - 1
 
     @property
     def shrunk(self) -> Floats:
         """The singular values that give the least squared error."""
-        return np.sqrt(self.energies * self.left_overlaps * self.transposed().left_overlaps)
+        squares, left_loss, right_loss = self.spikes
+        return np.sqrt(squares * (1 - left_loss) * (1 - right_loss))
 
     @property
     def left_message(self) -> Floats:
@@ -107,28 +102,28 @@ class Start(NamedTuple):
     colour: float = 0.0
 
     @staticmethod
-    def of(svd: Svd, rank: int) -> "Start":
-        left, right = svd.left[:, :rank], svd.right[:, :rank]
-        rows, columns = len(left), len(right)
-        top, rest = svd.values[:rank], svd.values[rank:]
-        floor = max(_NOISE_FREE * np.sum(svd.values**2) / (rows * columns), _TINY)
-        variance = np.sum(rest**2) / max((rows - rank) * (columns - rank), 1)
+    def of(matrix: Floats, svd: Svd, expected_noise: float) -> "Start":
+        (left, top, right), (rows, columns) = svd.leading, matrix.shape
+        rank, energy = len(top), float(np.einsum("ij,ij", matrix, matrix))
+        floor = max(_NOISE_FREE * energy / matrix.size, _TINY)
+        variance = (energy - top @ top) / max((rows - rank) * (columns - rank), 1)
         # Centring alone empties one singular value, so it takes two to show a lack of noise.
-        noise_free = bool(variance <= floor and len(rest) > 1)
+        noise_free = bool(variance <= floor and min(rows, columns) - rank > 1)
         high_rank = 2 * rank > min(rows, columns)
         if noise_free or high_rank:
-            # The few smallest values say little of the noise, so the caller's unit stands.
-            noise = float(np.sqrt(floor)) if noise_free else 1.0
+            # The few smallest values say little of the noise, so the caller's level stands.
+            noise = float(np.sqrt(floor)) if noise_free else expected_noise
             components = Components(left, right, top / noise, np.full(rank, noise))
             return Start(components, noise, noise_free, high_rank)
 
         # A weak spike takes more than its share of the noise out of the residual.
         variance = max(variance, floor)
-        variance *= 1 + np.sum(1 / _energies(top / np.sqrt(variance), rows, columns))
+        variance *= 1 + np.sum(1 / _spikes(top / np.sqrt(variance), rows, columns).squares)
         noise, shape = float(np.sqrt(variance)), (rows - rank, columns - rank)
-        coloured = bool(rest[0] > _COLOURED * noise * _edge(rows, columns))
+        coloured = bool(svd.next_value > _COLOURED * noise * bulk_edge(rows, columns))
         values, units, colour = top / noise, np.full(rank, noise), 0.0
         if coloured:
+            rest = _ranked_values(svd.whole())[rank:]
             values = _equivalent_outliers(top / noise, rest / noise, shape)
             units = top / values
             colour = np.mean(rest**4) / np.mean(rest**2) ** 2 - 1 - min(shape) / max(shape)
@@ -136,30 +131,27 @@ class Start(NamedTuple):
         return Start(components, noise, coloured=coloured, colour=float(colour))
 
 
-def with_white_bulk(matrix: Floats, svd: Svd, components: Components) -> Floats:
+def with_white_bulk(whole: Decomposition, components: Components) -> Floats:
     """The matrix with the values of `components`, and those of white noise in place of all others.
 
-    AMP's Onsager term holds for a white bulk alone. It needs all vectors of the shorter side.
+    AMP's Onsager term holds for a white bulk alone.
     """
-    (rows, columns), rank = matrix.shape, len(components.values)
-    if rows < columns:
-        return with_white_bulk(matrix.T, svd.transposed(), components.transposed()).T
-    if svd.right.shape[1] < columns:
-        svd = Svd.of(matrix, rank)
-    wanted = np.append(components.values, _white_bulk((rows - rank, columns - rank)))
-    is_empty = svd.values**2 <= _NOISE_FREE * np.mean(svd.values**2)
-    ratios = wanted / np.where(is_empty, np.inf, svd.values)
-    return matrix @ (svd.right * ratios @ svd.right.T)
+    rank, values = len(components.values), whole.values
+    bulk = _white_bulk((len(values) - rank, whole.longer - rank))
+    wanted = np.empty_like(values)
+    wanted[np.argsort(-np.abs(values))] = np.append(components.values, bulk)
+    wanted[values**2 <= _NOISE_FREE * np.mean(values**2)] = 0
+    return whole.rebuild(np.copysign(wanted, values) / whole.longer**0.5)
 
 
-def _edge(rows: int, columns: int) -> float:
-    return float(np.sqrt(rows) + np.sqrt(columns))
+def _ranked_values(whole: Decomposition) -> Floats:
+    """All singular values, largest first."""
+    return np.sort(np.abs(whole.values))[::-1] * whole.longer**0.5
 
 
-def _energies(values: Floats, rows: int, columns: int) -> Floats:
-    threshold = np.sqrt(rows * columns)
-    half = np.maximum((values**2 - rows - columns) / 2, _JUST_OUTSIDE * threshold)
-    return half + np.sqrt(half**2 - threshold**2)
+def _spikes(values: Floats, rows: int, columns: int) -> Spikes:
+    least = np.sqrt(rows + columns + 2 * _JUST_OUTSIDE * np.sqrt(rows * columns))
+    return spikes_behind(np.maximum(values, least), rows, columns)
 
 
 def _white_bulk(shape: tuple[int, int]) -> Floats:

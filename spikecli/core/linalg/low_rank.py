@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,6 +45,21 @@ class LowRank:
         """matrix − this one, with no temporary of that size."""
         difference = self.to_array()
         return np.subtract(matrix, difference, out=difference)
+
+
+class Triplets(NamedTuple):
+    """Singular values with their vectors, in columns. A negative eigenvalue has left = −right."""
+
+    left: Floats
+    values: Floats
+    right: Floats
+
+    def times(self, factors: Floats | float = 1.0) -> LowRank:
+        """The matrix of these components, each multiplied by its factor."""
+        return LowRank(self.left * (self.values * factors), self.right)
+
+    def take(self, part: slice) -> "Triplets":
+        return Triplets(self.left[:, part], self.values[part], self.right[:, part])
 
 
 def row_strips(matrix: Floats) -> Iterator[slice]:

@@ -1,0 +1,250 @@
+"""Components of a user's matrix by AMP, with the priors of both factors learned from it."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.data.components import principal_components, undetected
+from spikecli.core.data.findings import Finding
+from spikecli.core.data.fit import (
+    Fit,
+    Statistics,
+    column_scale,
+    column_spread,
+    make_fit,
+    unit_loadings,
+)
+from spikecli.core.data.prepare import Selection
+from spikecli.core.data.row_scorer import RowScorer
+from spikecli.core.data.whitened import Whitened
+from spikecli.core.factors.fit import MAX_STEPS, fit_factors
+from spikecli.core.factors.output import PRESENT, Caveat, Factors, Groups
+from spikecli.core.factors.search import Clusters, Given
+from spikecli.core.factors.start import Svd
+from spikecli.core.linalg.low_rank import LowRank, orthonormal
+from spikecli.core.priors.empirical.protocol import Structure
+from spikecli.core.priors.separable import Separable
+from spikecli.core.rmt.outliers import squared_cosine
+from spikecli.core.types import Floats, Status
+
+_TINY = 1e-300
+
+
+class Uncertainty(NamedTuple):
+    """Posterior sds in the units and shapes of a fit's `scores` and `loadings`.
+
+    They speak of this matrix's own signal, in the mixing that was reported, and are NaN in a
+    component that was not detected. `loadings_sure` is the chance that a loading has the sign shown
+    and is not negligible, and is 0 there.
+    """
+
+    scores_sd: Floats
+    loadings_sd: Floats
+    loadings_sure: Floats
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A fit under learned priors. Every array covers all rows and columns of the original.
+
+    fit: the components. The scores and loadings of detected ones are posterior means, which need
+        not be orthogonal. Those of the others are PCA's.
+    pca: PCA's fit of the same rank, for comparison.
+    score_rows: the scores of new rows. It pickles, and holds nothing of the size of the matrix.
+    uncertainty: None if nothing was detected, or if there is a `caveat`.
+    caveat: why sds cannot be trusted on this matrix.
+    learned: how many components AMP estimated. The other detected ones are shrunk PCA's.
+    row_structure, column_structure: what each side's prior looks like; None if none was learned.
+    groups: each row's cluster, from 0, and its probability, if `Clusters` was the left prior. A row
+        that was set aside has the label −1 and the probability NaN.
+    error, pca_error: the expected squared error of the denoised, whitened matrix over the energy
+        of its signal, for this fit and for shrunk PCA. None if nothing was detected.
+    steps, status: how AMP ended. If it diverged, the fit is that of its last sound step.
+    """
+
+    fit: Fit
+    pca: Fit
+    score_rows: RowScorer
+    uncertainty: Uncertainty | None = None
+    caveat: Caveat | None = None
+    learned: int = 0
+    row_structure: Structure | None = None
+    column_structure: Structure | None = None
+    groups: Groups | None = None
+    error: float | None = None
+    pca_error: float | None = None
+    steps: int = 0
+    status: Status = "converged"
+
+
+def learned_components(
+    whitened: Whitened,
+    rank: int | None = None,
+    left_prior: Given = None,
+    right_prior: Given = None,
+    seed: int = 0,
+    max_steps: int = MAX_STEPS,
+) -> Learned:
+    """The first `rank` components: by default those that were found, and at least two.
+
+    All that were found are fitted, so a smaller `rank` gives the first few of the same fit.
+    `left_prior` is that of the scores and `right_prior` that of the loadings: None to learn it, a
+    `Separable` law that holds up to a scale and a shift, or `Clusters`. `seed` starts the search
+    for clusters.
+    """
+    pca, found = principal_components(whitened, rank), whitened.count.found
+    rank, is_grouped = len(pca.loadings), isinstance(left_prior, Clusters)
+    extra = _extra(whitened, rank)
+    if not found:
+        rows = whitened.prepared.rows
+        together = Groups(np.zeros(len(rows.kept), int), np.ones(len(rows.kept)))
+        scorer = RowScorer.of(whitened, None, extra, unit_loadings(whitened, extra.right)[1])
+        return Learned(pca, pca, scorer, groups=_all_groups(together, rows) if is_grouped else None)
+
+    factors = _fit(whitened, left_prior, right_prior, seed, max_steps)
+    left, right = factors.left.mean, factors.right.mean
+    means = _first(LowRank(left, right) + extra, rank)
+    # A component's share of the variance is that of the data along it, as for PCA.
+    projected = LowRank(whitened.matrix @ np.linalg.pinv(right).T, right) + extra
+    shrunk = _balanced(factors, whitened.prepared.symmetric)
+    shrunk += LowRank(0 * extra.left, 0 * extra.right)
+    fit = make_fit(
+        whitened,
+        found,
+        _first(projected, rank),
+        _first(shrunk, rank),
+        _statistics(whitened, factors, pca),
+        _negative(whitened, factors, rank),
+    )
+    norms, rows = unit_loadings(whitened, means.right)[1], whitened.prepared.rows
+    fit = replace(fit, scores=rows.expand(means.left * whitened.matrix.row_sd[:, None]) * norms)
+    groups = factors.left.groups if is_grouped else None
+    return Learned(
+        fit,
+        pca,
+        RowScorer.of(whitened, factors, extra, norms),
+        _uncertainty(whitened, factors, fit, np.abs(norms)),
+        factors.caveat,
+        factors.learned,
+        factors.left.structure if factors.learned else None,
+        factors.right.structure if factors.learned else None,
+        groups and _all_groups(groups, rows),
+        factors.error,
+        factors.pca_error,
+        factors.steps,
+        factors.status,
+    )
+
+
+def _fit(
+    whitened: Whitened, left_prior: Given, right_prior: Given, seed: int, max_steps: int
+) -> Factors:
+    prepared, matrix, spectrum = whitened.prepared, whitened.matrix, whitened.spectrum
+    found = whitened.count.found
+    next_value = spectrum.values[found:].max(initial=0)
+    # A node's links, signal and all, grow with its degree, which is the square of its noise.
+    row_gains = matrix.row_sd if prepared.is_graph else 1 / matrix.row_sd
+    # A known law holds in the user's units. A learned one must not depend on them.
+    in_units = isinstance(right_prior, Separable) and not prepared.symmetric
+    return fit_factors(
+        matrix.to_array(),
+        found,
+        symmetric=prepared.symmetric,
+        seed=seed,
+        noise=whitened.bulk_variance**0.5,
+        svd=Svd(whitened.leading, next_value, lambda: spectrum.whole().decomposition),
+        row_gains=row_gains,
+        column_gains=1 / (matrix.column_sd * prepared.unit) if in_units else None,
+        column_weights=1 / column_spread(whitened),
+        left_prior=left_prior,
+        right_prior=right_prior,
+        max_steps=max_steps,
+    )
+
+
+def _extra(whitened: Whitened, rank: int) -> LowRank:
+    """PCA's components beyond those that were found."""
+    if (count := rank - whitened.count.found) <= 0:
+        return LowRank.zero(*whitened.prepared.shape)
+    spread = column_spread(whitened)
+    detected = orthonormal(whitened.leading.right / spread[:, None]) * spread[:, None]
+    return undetected(whitened, detected, spread, count)
+
+
+def _first(components: LowRank, rank: int) -> LowRank:
+    return LowRank(components.left[:, :rank], components.right[:, :rank])
+
+
+def _balanced(factors: Factors, symmetric: bool) -> LowRank:
+    """The factors at equal sizes if they are one, and else the left one for a unit variance."""
+    left, right = factors.left.mean, factors.right.mean
+    sizes = np.linalg.norm(left, axis=0) + _TINY
+    if symmetric:
+        balance = np.sqrt(np.linalg.norm(right, axis=0) / sizes)
+    else:
+        balance = np.sqrt(len(left) * factors.left.accuracy) / sizes
+    return LowRank(left * balance, right / np.where(balance > 0, balance, np.inf))
+
+
+def _statistics(whitened: Whitened, factors: Factors, pca: Fit) -> Statistics:
+    """PCA's p-values, which count components, with the strength and reliability of each factor."""
+    rows, symmetric = whitened.prepared.free_shape[0], whitened.prepared.symmetric
+    shares = (factors.left.mean.T @ whitened.leading.left) ** 2
+    shares /= shares.sum(axis=1, keepdims=True) + _TINY
+    strengths = shares @ (whitened.spikes.squares / rows) ** (0.5 if symmetric else 1)
+    reliability = factors.right.accuracy.copy()
+    if not symmetric:
+        # Principal axes of like size turn into one another from sample to sample.
+        squares = np.sum(factors.left.mean[:, factors.principal] ** 2, axis=0) + _TINY
+        others = squares * (1 - np.eye(len(squares)))
+        reliability[factors.principal] *= squared_cosine(squares, others, rows)
+    rank = len(pca.loadings)
+    strengths, reliability = (np.pad(each, (0, rank))[:rank] for each in (strengths, reliability))
+    return Statistics(pca.statistics.p_values, strengths, reliability)
+
+
+def _negative(whitened: Whitened, factors: Factors, rank: int) -> tuple[Finding, ...]:
+    if not whitened.prepared.symmetric:
+        return ()
+    places = np.flatnonzero(np.vecdot(factors.left.mean.T, factors.right.mean.T)[:rank] < 0)
+    return (Finding("negative_components", numbers=tuple(places.tolist())),) * bool(places.size)
+
+
+def _uncertainty(
+    whitened: Whitened, factors: Factors, fit: Fit, norms: Floats
+) -> Uncertainty | None:
+    from scipy.special import ndtr
+
+    left, right = factors.left, factors.right
+    if left.sd is None or right.sd is None or right.sure is None:
+        return None
+    prepared, matrix, known = whitened.prepared, whitened.matrix, min(factors.outliers, len(norms))
+    scores_sd, loadings_sd = np.full_like(fit.scores, np.nan), np.full_like(fit.loadings, np.nan)
+    sure, norms = np.zeros_like(fit.loadings), norms[:known]
+
+    sd = prepared.rows.expand_sd(left.sd[:, :known] * matrix.row_sd[:, None]) * norms
+    # Nothing is known of an empty row but the prior. A node without links has a score of 0.
+    if not prepared.symmetric:
+        is_empty = prepared.rows.set_aside
+        sd[is_empty] = np.mean((sd**2 + fit.scores[:, :known] ** 2)[~is_empty], axis=0) ** 0.5
+    scores_sd[:, :known] = sd
+
+    scale = column_scale(whitened)
+    sd = prepared.columns.expand_sd(
+        right.sd[:, :known] * (matrix.column_sd * prepared.unit)[:, None]
+    )
+    loadings_sd[:known] = (sd / np.where(scale > 0, scale, 1)[:, None] / norms).T
+    mixing = prepared.columns.mixing
+    sure[:known] = ((mixing != 0) @ right.sure[:, :known]).T
+    # A column that several others determine has a posterior that is close to Gaussian.
+    derived = np.s_[:known, np.diff(mixing.indptr) > 1]
+    sizes = np.abs(fit.loadings[derived]) - PRESENT / np.sqrt(len(scale))
+    sure[derived] = ndtr(sizes / (loadings_sd[derived] + _TINY))
+    return Uncertainty(scores_sd, loadings_sd, sure)
+
+
+def _all_groups(groups: Groups, rows: Selection) -> Groups:
+    """The groups of the modelled rows, carried to every row."""
+    labels = np.rint(rows.expand(groups.labels + 1.0)).astype(int) - 1
+    return Groups(labels, np.where(labels < 0, np.nan, rows.expand(groups.probability)))
