@@ -24,6 +24,7 @@ from spikecli.core.types import Floats
 
 _LEVEL_SLACK = 0.1
 """How far a given level may exceed the fitted one without remark, besides sampling error."""
+_LEAST_FOR_MEAN = 10
 _MEAN_LEVEL = 1e-3
 """The mean is pointed out if it passes at this level, and no component does."""
 
@@ -117,12 +118,15 @@ class Whitened:
         return tuple(findings)
 
     def _mean_stands_out(self) -> bool:
+        """Whether the column means are a pattern. Those of positive data are no news."""
         prepared, matrix = self.prepared, self.matrix
-        if not self.is_counted:
-            return False
         means = (self.means + prepared.origin / prepared.unit) / matrix.column_sd
-        square = np.sum(matrix.row_sd**-2.0) * (means @ means) / self.level.variance
-        return bool(chdtrc(len(means), square) < _MEAN_LEVEL)
+        freedom = prepared.free_shape[0] * prepared.seen.mean()
+        if not self.is_counted or freedom < _LEAST_FOR_MEAN or means.min() >= 0:
+            return False
+        # Each mean is over an estimated sd, which inflates its square as it does Student's t.
+        weight = np.sum(matrix.row_sd**-2.0) * (1 - 2 / freedom) / self.level.variance
+        return bool(chdtrc(len(means), weight * means @ means) < _MEAN_LEVEL)
 
 
 def whiten(

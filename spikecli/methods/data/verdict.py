@@ -135,10 +135,8 @@ def _finding(finding: Finding, table: Table) -> str:
             )
         case "negative_components":
             names = ", ".join(f"PC{int(index) + 1}" for index in numbers[:_MOST_NAMED])
-            return (
-                f"That includes {count(len(numbers), 'negative eigenvalue')} ({names}), as in a "
-                "graph where unlike nodes link."
-            )
+            more = ", …" * (len(numbers) > _MOST_NAMED)
+            return f"That includes {count(len(numbers), 'negative eigenvalue')}: {names}{more}."
         case "level_differs":
             return (
                 f"The spectrum rules out that much noise: it shows a variance of {numbers[0]:.4g}, "
