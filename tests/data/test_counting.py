@@ -75,6 +75,11 @@ def test_correlated_noise_is_above_independent_noise_but_not_clear(rng):
     assert with_spikes.clear == 3 < with_spikes.found
 
 
+def test_the_second_look_finds_nothing_among_the_uneven_rows_of_a_narrow_table(rng):
+    draws = (NOISES["rows and columns"]((300, 12), rng) for _ in range(60))
+    assert sum(count(y).p_values[0] <= 0.002 for y in draws) <= 1
+
+
 def test_a_loud_row_is_no_component(rng):
     y = noisy(200, 15, [5, 3], rng) * rng.lognormal(0, 0.7, (200, 1))
     y[:3] += 30 * rng.standard_normal((3, 15))

@@ -20,8 +20,10 @@ from spikecli.core.types import Floats
 _LOUD = 2
 """A row with this many times the median noise may instead hold a signal that few rows share."""
 _LEAST_ROWS = 3
+"""So many must turn quiet beside the component. Any one row can be fitted exactly."""
 _SECOND_LOOK_LEVEL, _SECOND_LOOK_MARGIN = 0.002, 1.2
-"""Scales that were fitted beside a component favour it, so it must pass the edge by this factor."""
+"""Scales that were fitted beside a component favour it, so it must pass the edge by this factor,
+and by more where each row has few entries."""
 _TINY_RANK = 3
 """A matrix with room for twice this rank is too small to test, unless it has no noise at all."""
 _VANISHED = 1e-10
@@ -108,8 +110,9 @@ def _second_look(
     is looked for among equal rows, and the scales are fitted beside it.
     """
     rows, columns = last.noise.scales
-    loudest = (rows.max() / np.median(rows)) ** (1 + prepared.symmetric)
-    if not (last.noise.is_free and last.test.p_values.size and loudest > _LOUD):
+    power = 1 + prepared.symmetric  # a symmetric block lies in its rows' columns too
+    loud = (rows / np.median(rows)) ** power > _LOUD
+    if not (last.noise.is_free and last.test.p_values.size and loud.sum() >= _LEAST_ROWS):
         return None
     even = np.full_like(rows, np.median(rows))
     scales = Scales(even, even if prepared.symmetric else columns)
@@ -117,12 +120,13 @@ def _second_look(
     spectrum = spectrum_of(matrix, prepared.symmetric, known.right / scales.columns[:, None])
     start = matrix.unscaled(spectrum.leading(known.rank + 1).times())
     refitted = fit_noise(prepared, replace(last.noise, scales=scales), start).scales
-    # Any one loud row can be fitted exactly, which shows nothing.
-    if np.sort(rows / refitted.rows)[-_LEAST_ROWS] ** (1 + prepared.symmetric) < _LOUD:
+    if np.sum(loud & ((rows / refitted.rows) ** power > _LOUD)) < _LEAST_ROWS:
         return None
     # The columns' scales stay: fitted beside one more component, they would favour it.
     scales = refitted if prepared.symmetric else Scales(refitted.rows, columns)
     second = _round(prepared, replace(last.noise, scales=scales), known, rng)
     p_values, edge = second.test
-    stands_out = second.spectrum.values[known.rank] > _SECOND_LOOK_MARGIN * edge
+    stands_out = (
+        second.spectrum.values[known.rank] > (_SECOND_LOOK_MARGIN + 2 / len(columns)) * edge
+    )
     return second if stands_out and np.any(p_values[:1] <= _SECOND_LOOK_LEVEL) else None
