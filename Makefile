@@ -16,7 +16,7 @@ help:
 	@echo "test      run the tests"
 	@echo "lint      ruff, mypy and the import contract"
 	@echo "smoke     run every command on a small spec"
-	@echo "examples  run the examples of the README and of the walk-through"
+	@echo "examples  run the examples of the README, the walk-through and the Python page"
 	@echo "wheel     build a wheel and try it in a clean environment"
 	@echo "bench     measure speed beside its baselines"
 	@echo "accuracy  measure the estimators on images and on noise"
@@ -47,7 +47,7 @@ smoke: $(READY)
 	PATH="$(abspath $(BIN)):$$PATH" sh scripts/smoke.sh
 
 examples: $(READY)
-	$(BIN)/python scripts/run_examples.py README.md docs/your-data.md
+	$(BIN)/python scripts/run_examples.py README.md docs/your-data.md docs/python.md
 
 wheel: $(READY)
 	PYTHON="$(abspath $(BIN))/python" sh scripts/check_wheel.sh

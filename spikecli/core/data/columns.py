@@ -1,0 +1,112 @@
+"""What a fit did to the columns, kept so that it can be done to new rows, and undone."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from spikecli.core.data import wild
+from spikecli.core.data.prepare import Centring, Prepared, Selection
+from spikecli.core.data.whitened import Whitened
+from spikecli.core.types import Floats
+
+_MOST_WILD_VALUES = 2
+"""A row with more different values out of range is a loud row, and none of them is an error."""
+_NEGLIGIBLE_TERM = 0.01
+"""A term this far below the largest of its relation is only the rounding of the table."""
+
+
+@dataclass(frozen=True)
+class ColumnMap:
+    """From rows in the user's columns and units to centred rows in those of x, and back.
+
+    `prepared` has no rows left. A cell outside the `tame` range is wild, and so is one of the fit's
+    own wild `codes` outside the range `observed`. Every row satisfies `relations` @ row = `totals`.
+    """
+
+    prepared: Prepared
+    means: Floats
+    tame: tuple[Floats, Floats]
+    observed: tuple[Floats, Floats]
+    codes: Floats
+    relations: Any
+    totals: Floats
+
+    @staticmethod
+    def of(whitened: Whitened, values: Floats) -> "ColumnMap":
+        """`values` is the table that was whitened."""
+        prepared, codes, totals = whitened.prepared, np.zeros(0), []
+        for finding in prepared.findings:
+            if finding.code == "wild_cells":
+                values, codes = values.copy(), np.unique(finding.numbers)
+                values[finding.rows, finding.columns] = np.nan
+            elif finding.code == "constant_sum":
+                totals = list(finding.numbers)
+        no_rows = np.zeros(0, int)
+        bare = replace(
+            prepared,
+            x=np.zeros((0, prepared.shape[1])),
+            gaps=(no_rows, no_rows),
+            centring=Centring(np.zeros((0, 0)), prepared.centring.columns),
+            rows=Selection(no_rows, None),
+        )
+        observed = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+        tame = wild.tame_range(values)
+        return ColumnMap(bare, whitened.means, tame, observed, codes, *_relations(prepared, totals))
+
+    def wild_cells(self, values: Floats) -> Floats:
+        """A mask of the cells that are taken for gaps."""
+        cells = (values < self.tame[0]) | (values > self.tame[1])
+        for row in np.flatnonzero(cells.sum(axis=1) > _MOST_WILD_VALUES):
+            cells[row] &= len(np.unique(values[row, cells[row]])) <= _MOST_WILD_VALUES
+        outside = (values < self.observed[0]) | (values > self.observed[1])
+        return np.asarray(cells | (outside & np.isin(values, self.codes)))
+
+    def measured(self, values: Floats) -> Floats:
+        """The rows without their wild cells, and with the gaps that a relation determines."""
+        values = np.where(self.wild_cells(values), np.nan, values)
+        gaps = np.isnan(values)
+        if not (self.totals.size and gaps.any()):
+            return values
+        lacking = self.totals - np.nan_to_num(values) @ self.relations.T
+        is_solvable = gaps @ (self.relations != 0).T.astype(float) == 1
+        for index in np.flatnonzero(is_solvable.any(axis=0)):
+            relation, rows = self.relations[[index]], np.flatnonzero(is_solvable[:, index])
+            term = gaps[np.ix_(rows, relation.indices)].argmax(axis=1)
+            values[rows, relation.indices[term]] = lacking[rows, index] / relation.data[term]
+        return values
+
+    def deviations(self, measured: Floats) -> Floats:
+        """The modelled columns less their means, with NaN in the gaps."""
+        prepared = self.prepared
+        return (measured[:, prepared.columns.kept] - prepared.origin) / prepared.unit - self.means
+
+    def restore(self, deviations: Floats, measured: Floats) -> Floats:
+        """Estimated `deviations` of the `measured` rows, in the user's columns and units.
+
+        A row may show that an end of a column's range was no limit, or that a column is not
+        constant. Nothing is known of such a column's noise, so its value stays.
+        """
+        prepared, (low, high) = self.prepared, self.prepared.bounds
+        rows = prepared.restore_directions(deviations.T).T + prepared.restore_means(self.means)
+        rows = np.clip(rows, np.fmin(low, measured), np.fmax(high, measured))
+        return np.where(prepared.columns.set_aside & ~np.isnan(measured), measured, rows)
+
+
+def _relations(prepared: Prepared, sums: list[float]) -> tuple[Any, Floats]:
+    """The equations of the copied and derived columns, and that of a constant sum."""
+    columns, width = prepared.columns, len(prepared.offset)
+    redundant = np.setdiff1d(np.flatnonzero(~columns.set_aside), columns.kept)
+    identity = sparse.eye_array(width, format="csr")
+    mixing, totals = columns.mixing[redundant], prepared.offset[redundant]
+    if redundant.size:
+        sizes = abs(mixing) @ sparse.diags_array(prepared.unit)
+        relative = sparse.diags_array(1 / sizes.max(axis=1).toarray().ravel()) @ sizes
+        real = mixing * (relative > _NEGLIGIBLE_TERM)
+        totals, mixing = totals + (mixing - real) @ prepared.origin, real
+    terms = sparse.vstack([mixing, sparse.csr_array(-np.ones((len(sums), len(columns.kept))))])
+    own = sparse.vstack([identity[redundant], sparse.csr_array((len(sums), width))])
+    relations = sparse.csr_array(own - terms @ identity[columns.kept])
+    relations.eliminate_zeros()
+    return relations, np.append(totals, sums)

@@ -1,0 +1,94 @@
+"""What all estimators share: the checks of their input, and the call that whitens it."""
+
+import warnings
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import validate_data
+
+from spikecli.core.data.columns import ColumnMap
+from spikecli.core.data.findings import Finding
+from spikecli.core.data.prepare import LEAST_COLUMNS, LEAST_ROWS
+from spikecli.core.data.whitened import Assumptions, Whitened, whiten
+from spikecli.core.types import Floats
+
+NOISE_CONSTRAINTS: dict[str, list[Any]] = {
+    "noise": [StrOptions({"auto", "white"}), None],
+    "delta": [Interval(Real, 0, np.inf, closed="neither"), None],
+}
+
+
+class TableEstimator(BaseEstimator):
+    """An estimator of a table with samples in its rows, dense or sparse, with NaN in its gaps."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _training_rows(self, X: Any) -> Floats:
+        self._validate_params()
+        values = self._dense(X, ensure_min_samples=LEAST_ROWS, ensure_min_features=LEAST_COLUMNS)
+        if _is_symmetric(values):
+            warnings.warn(
+                f"X is symmetric, and {type(self).__name__} takes its rows for samples. For a "
+                "graph or a symmetric signal in noise, use spikecli.run('pca', data=X) or 'rie'; "
+                "for a covariance matrix, add samples=n.",
+                stacklevel=4,
+            )
+        return values
+
+    def _new_rows(self, X: Any, columns: ColumnMap | None = None) -> Floats:
+        """The rows as an array. With the fitted `columns`, their wild cells are pointed out."""
+        values = self._dense(X, reset=False)
+        if columns is not None:
+            rows, places = np.nonzero(columns.wild_cells(values))
+            _warn_of_wild_cells(rows, places, values[rows, places])
+        return values
+
+    def _dense(self, X: Any, **checks: Any) -> Floats:
+        values = validate_data(
+            self,
+            X,
+            accept_sparse="csr",
+            dtype=np.float64,
+            order="C",
+            ensure_all_finite="allow-nan",
+            **checks,
+        )
+        return values.toarray() if sparse.issparse(values) else values
+
+    def _whiten(
+        self, values: Floats, center: bool, delta: float | None, **options: Any
+    ) -> Whitened:
+        """Fit the noise, and set its attributes. The `options` are those of `whiten`."""
+        white = self.noise == "white" or (self.noise is None and delta is not None)
+        whitened = whiten(values, Assumptions(False, bool(center), white, delta), **options)
+        self.delta_, self.delta_from_ = whitened.delta, whitened.level.source
+        self.column_noise_ = whitened.user_scales.columns
+        self.findings_: tuple[Finding, ...] = whitened.findings
+        for code, *cells in self.findings_:
+            if code == "wild_cells":
+                _warn_of_wild_cells(*cells)
+        return whitened
+
+
+def _is_symmetric(values: Floats) -> bool:
+    if len(values) != values.shape[1] or np.isnan(values).all():
+        return False
+    return bool(np.allclose(values, values.T, rtol=1e-6, atol=0, equal_nan=True))
+
+
+def _warn_of_wild_cells(rows: Any, columns: Any, values: Any) -> None:
+    if len(rows):
+        warnings.warn(
+            f"{len(rows)} cell(s) lie far beyond all others and were taken for gaps, such as "
+            f"X[{rows[0]}, {columns[0]}] = {values[0]:g}",
+            stacklevel=4,
+        )

@@ -1,0 +1,129 @@
+"""`CleanCovariance`: the command `rie` with the target `covariance`, as a covariance estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.covariance import EmpiricalCovariance
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from spikecli.core.data.covariance import clean_covariance, to_correlation
+from spikecli.core.data.gaussian_rows import distances
+from spikecli.core.types import Floats
+from spikecli.estimators.base import TableEstimator
+
+
+class CleanCovariance(TableEstimator, EmpiricalCovariance):
+    """The covariance of the columns, with the sampling error taken out of its eigenvalues.
+
+    This is the command `rie` with the target `covariance`. The eigenvalues are cleaned by the rule
+    of Ledoit and Péché (2011). The result is positive definite even with more columns than rows,
+    and the table may have gaps.
+
+    Parameters
+    ----------
+    noise : {"auto", "white"}, default="auto"
+        "auto" gives noisy rows less weight, and does not depend on the columns' units. "white"
+        takes all rows and columns as they are.
+
+    Attributes
+    ----------
+    covariance_ : ndarray of shape (n_features, n_features)
+        The estimate. A constant or empty column has a millionth of the least other variance.
+    precision_ : ndarray of shape (n_features, n_features)
+        Its inverse.
+    correlation_ : ndarray of shape (n_features, n_features)
+        The estimate as a correlation matrix, worked out when it is read.
+    location_ : ndarray of shape (n_features,)
+        The column means, and NaN for an empty column.
+    column_noise_ : ndarray of shape (n_features,)
+        The sd of what each column shares with no other, in a typical row.
+    delta_ : float
+        The mean variance of that noise.
+    delta_from_ : {"bulk", "ceiling"}
+        Whether the spectrum shows that level, or only bounds it.
+    findings_ : tuple of Finding
+        What was noticed, such as constant columns: each has a `code`, and `rows`, `columns` and
+        `numbers`.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X has names that are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from spikecli import CleanCovariance
+    >>> CleanCovariance().fit(load_wine().data).precision_.shape
+    (13, 13)
+    """
+
+    _parameter_constraints = {"noise": [StrOptions({"auto", "white"})]}  # noqa: RUF012
+    store_precision = True
+    """`get_precision` and `error_norm`, which are inherited, then read the attributes."""
+
+    def __init__(self, *, noise: str = "auto") -> None:
+        self.noise = noise
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Estimate the covariance.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The table, with NaN in its gaps.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        whitened = self._whiten(self._training_rows(X), True, None, merge_columns=False)
+        self.location_ = whitened.prepared.restore_means(whitened.means)
+        self.covariance_ = clean_covariance(whitened)
+        # Inverted as a correlation, so that the columns' units cost no precision.
+        sd = np.sqrt(np.diag(self.covariance_))
+        precision = np.linalg.inv(self.correlation_) / np.outer(sd, sd)
+        self.precision_ = (precision + precision.T) / 2
+        return self
+
+    @property
+    def correlation_(self) -> Floats:
+        """The estimate as a correlation matrix."""
+        return to_correlation(self.covariance_)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean Gaussian log-likelihood of rows under `location_` and `covariance_`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows that were held out. Each counts with its entries that are not NaN.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        log_likelihood : float
+            The mean over the rows.
+        """
+        check_is_fitted(self, "precision_")
+        return float(distances(self._new_rows(X) - self.location_, self.precision_)[1].mean())
+
+    def mahalanobis(self, X: Any) -> Floats:
+        """The squared Mahalanobis distance of each row from `location_`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows. Each counts with its entries that are not NaN.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples,)
+            For Gaussian rows, χ² with as many degrees of freedom as entries.
+        """
+        check_is_fitted(self, "precision_")
+        return distances(self._new_rows(X) - self.location_, self.precision_)[0]

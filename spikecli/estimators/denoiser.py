@@ -1,0 +1,135 @@
+"""`Denoiser`: the command `rie` as a transformer."""
+
+from typing import Any, Self
+
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from spikecli.core.data.columns import ColumnMap
+from spikecli.core.data.denoising import denoise
+from spikecli.core.data.row_denoising import RowShrinker
+from spikecli.core.types import Floats
+from spikecli.estimators.base import NOISE_CONSTRAINTS, TableEstimator
+
+
+class Denoiser(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
+    """The best estimate of a table's signal, of any rank, with its gaps filled.
+
+    This is the command `rie`. It shrinks every singular value of the whitened table by the rule
+    that its spectrum implies, so there is no rank to choose. Observed entries change too.
+
+    Parameters
+    ----------
+    noise : {"auto", "white"} or None, default=None
+        "auto" lets the noise differ by row and column, with heavy tails. "white" assumes one
+        variance. None is "auto", or "white" if `delta` is given.
+    delta : float or None, default=None
+        The noise variance of an entry, in the data's units, if it is known.
+    center : bool or None, default=None
+        Whether to remove the column means first. None does unless `delta` is given, in which case
+        the mean is shrunk like any component.
+
+    Attributes
+    ----------
+    estimated_mse_ : float or None
+        The expected squared error of an entry of `fit_transform`; None if the table cannot tell.
+    column_noise_ : ndarray of shape (n_features,)
+        The noise sd of each column in a typical row, in the data's units.
+    delta_ : float
+        The mean noise variance of an entry.
+    delta_from_ : {"given", "bulk", "ceiling"}
+        How that is known. Under a "ceiling" the result is the part of each entry that the rest of
+        the table predicts, so real detail may go with the noise.
+    findings_ : tuple of Finding
+        What was noticed, such as constant columns: each has a `code`, and `rows`, `columns` and
+        `numbers`.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X has names that are all strings.
+
+    Notes
+    -----
+    `fit_transform(X)` returns the command's estimate. `transform(X)` equals it to rounding if X is
+    complete, has twice as many rows as columns, and has noise that is the same in every row and
+    without heavy tails. Otherwise it treats each row on its own, and agrees closely.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_wine
+    >>> from spikecli import Denoiser
+    >>> X = load_wine().data
+    >>> X[0, 0] = np.nan
+    >>> bool(np.isnan(Denoiser().fit_transform(X)).any())
+    False
+    """
+
+    _parameter_constraints = NOISE_CONSTRAINTS | {"center": ["boolean", None]}
+
+    def __init__(
+        self, *, noise: str | None = None, delta: float | None = None, center: bool | None = None
+    ) -> None:
+        self.noise = noise
+        self.delta = delta
+        self.center = center
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the noise, and the map from a row to its estimate.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The table, with NaN in its gaps.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        self._fit(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Floats:
+        """Fit, and return the denoised table, exactly as the command gives it.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The table, with NaN in its gaps.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        denoised : ndarray of shape (n_samples, n_features)
+            In the data's units. Only a column with no entry at all is left as NaN.
+        """
+        return self._fit(X)
+
+    def transform(self, X: Any) -> Floats:
+        """Denoise new rows and fill their gaps, each independently of the others.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows, with NaN in their gaps. Wild cells are taken for gaps, with a warning.
+
+        Returns
+        -------
+        denoised : ndarray of shape (n_samples, n_features)
+            In the data's units. A value in a column that was constant or empty in the fit stays.
+        """
+        check_is_fitted(self, "estimated_mse_")
+        return self._shrinker.denoise(self._new_rows(X, self._shrinker.columns))
+
+    def _fit(self, X: Any) -> Floats:
+        values, is_unknown = self._training_rows(X), self.delta is None
+        center = is_unknown if self.center is None else self.center
+        whitened = self._whiten(values, center, self.delta, count=is_unknown)
+        denoised = denoise(whitened)
+        self._shrinker = RowShrinker.of(whitened, denoised, ColumnMap.of(whitened, values))
+        self.estimated_mse_ = denoised.mse
+        return denoised.matrix
