@@ -82,6 +82,7 @@ class CleanCovariance(TableEstimator, EmpiricalCovariance):
         """
         whitened = self._whiten(self._training_rows(X), True, None, merge_columns=False)
         self.location_ = whitened.prepared.restore_means(whitened.means)
+        self._varied = whitened.prepared.columns.kept
         self.covariance_ = clean_covariance(whitened)
         # Inverted as a correlation, so that the columns' units cost no precision.
         sd = np.sqrt(np.diag(self.covariance_))
@@ -100,7 +101,7 @@ class CleanCovariance(TableEstimator, EmpiricalCovariance):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows that were held out. Each counts with its entries that are not NaN.
+            Held-out rows. Gaps do not count, nor do columns that did not vary in the fit.
         y : None
             Ignored.
 
@@ -109,8 +110,7 @@ class CleanCovariance(TableEstimator, EmpiricalCovariance):
         log_likelihood : float
             The mean over the rows.
         """
-        check_is_fitted(self, "precision_")
-        return float(distances(self._new_rows(X) - self.location_, self.precision_)[1].mean())
+        return float(self._distances(X)[1].mean())
 
     def mahalanobis(self, X: Any) -> Floats:
         """The squared Mahalanobis distance of each row from `location_`.
@@ -118,12 +118,17 @@ class CleanCovariance(TableEstimator, EmpiricalCovariance):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows. Each counts with its entries that are not NaN.
+            The rows. Gaps do not count, nor do columns that did not vary in the fit.
 
         Returns
         -------
         distances : ndarray of shape (n_samples,)
             For Gaussian rows, χ² with as many degrees of freedom as entries.
         """
+        return self._distances(X)[0]
+
+    def _distances(self, X: Any) -> tuple[Floats, Floats]:
+        """A constant column's variance only stands in for an unknown one, and would swamp all."""
         check_is_fitted(self, "precision_")
-        return distances(self._new_rows(X) - self.location_, self.precision_)[0]
+        rows = (self._new_rows(X) - self.location_)[:, self._varied]
+        return distances(rows, self.precision_[np.ix_(self._varied, self._varied)])

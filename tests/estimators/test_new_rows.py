@@ -41,6 +41,9 @@ TABLES = {
     "wide": lambda rng: noisy(30, 200, [5, 3, 2], rng),
     "noise": lambda rng: rng.standard_normal((50, 10)),
     "uneven": lambda rng: planted(150, 30, [6], rng) + NOISES["rows and columns"]((150, 30), rng),
+    "uneven columns": lambda rng: (
+        noisy(200, 40, [0], rng) * rng.lognormal(size=40) + planted(200, 40, [4], rng)
+    ),
     "irregular": irregular,
     "shares": shares,
     "copied rows": lambda rng: noisy(50, 10, [4], rng)[np.arange(60) % 50],
@@ -56,7 +59,7 @@ def test_transform_of_a_complete_table_is_its_fit(table, rng):
         assert_allclose(estimator.transform(X), scores, atol=1e-7 * np.abs(scores).max())
 
 
-@pytest.mark.parametrize("table", ["wine", "noise", "irregular", "copied rows", "exact"])
+@pytest.mark.parametrize("table", ["wine", "uneven columns", "irregular", "copied rows", "exact"])
 @pytest.mark.parametrize("delta", [None, 0.5])
 def test_and_so_is_that_of_the_denoiser(table, delta, rng):
     X, estimator = TABLES[table](rng), Denoiser(delta=delta)
@@ -74,6 +77,19 @@ def test_new_rows_are_treated_as_well_as_the_fit_treats_its_own(noise, rng):
     for estimator in SpikedPCA(2), AmpPCA(2):
         scores = estimator.fit_transform(X[old])
         assert relative_error(estimator.transform(X[old]), scores) < 0.1
+
+
+def test_a_row_with_little_signal_is_shrunk_as_in_the_fit(rng):
+    sizes = np.where(np.arange(400) < 80, 1, 0.02)[:, None]
+    X = sizes * planted(400, 60, [6], rng) + rng.standard_normal((400, 60))
+    estimator = Denoiser()
+    assert_allclose(estimator.fit_transform(X), estimator.transform(X), atol=1e-7)
+
+
+def test_with_many_gaps_scores_keep_the_size_of_the_fits(rng):
+    X, estimator = with_gaps(noisy(600, 40, [3], rng), 0.5, rng), SpikedPCA(1)
+    scores = estimator.fit_transform(X)
+    assert estimator.transform(X).std() == pytest.approx(scores.std(), rel=0.03)
 
 
 def test_amp_scores_new_rows_under_the_prior_that_it_learned(rng):
@@ -232,6 +248,12 @@ def test_the_covariance_scores_rows_by_their_observed_entries(rng):
     assert estimator.score(new) == pytest.approx(np.mean([marginal(row, *law) for row in new]))
     one_entry = np.where(np.arange(8) == 0, X[:1], np.nan)
     assert_allclose(estimator.mahalanobis(one_entry), (X[0, 0] - law[0][0]) ** 2 / law[1][0, 0])
+
+
+def test_a_column_that_was_constant_does_not_swamp_the_score(rng):
+    X = np.column_stack([noisy(110, 8, [4], rng), np.arange(110) == 105])
+    whole, without = (CleanCovariance().fit(one[:100]).score(one[100:]) for one in (X, X[:, :-1]))
+    assert whole == pytest.approx(without)
 
 
 def test_the_cleaned_covariance_predicts_better_than_linear_shrinkage(rng):
