@@ -124,6 +124,12 @@ def test_a_matrix_without_noise_keeps_its_rank_and_its_values(gaps, rng):
         assert result["spikes_found"] == 2 and mse(result, clean) < 1e-20
 
 
+def test_the_noise_is_followed_down_however_slowly_it_falls(rng):
+    clean = rng.standard_normal((100, 2)) @ rng.standard_normal((2, 50))
+    y = with_gaps(clean + 1e-5 * rng.standard_normal(clean.shape), 0.8, rng)
+    assert pca(y)["delta"] == pytest.approx(1e-10, rel=0.3)
+
+
 def test_at_a_known_level_the_gaps_of_a_large_rank_are_filled_by_ep(rng):
     clean = wishart(160, 5, rng)
     y = with_gaps(clean + 0.3 * symmetric_noise(160, rng), 0.5, rng, symmetric=True)

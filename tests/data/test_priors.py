@@ -65,6 +65,13 @@ def test_false_alarms_stay_near_their_nominal_rate(shape, smooth, rng):
     assert np.nanmean([result["p_value"] for result in results]) == pytest.approx(0.5, abs=0.07)
 
 
+def test_the_tracy_widom_null_of_a_wide_prior_holds_under_uneven_noise(rng):
+    prior = {"prior": "sign", "weights": rng.standard_normal((200, 400))}
+    draws = (rng.standard_t(5, (100, 200)) * rng.lognormal(0, 0.2, 200) for _ in range(30))
+    p_values = np.array([spikecli.run("lamp", data=y, **prior)["p_value"] for y in draws])
+    assert np.sum(p_values < 0.05) <= 4 and 0.35 < p_values.mean() < 0.8
+
+
 @pytest.mark.parametrize("method", ["lamp", "amp"])
 def test_pure_noise_gives_the_prior_mean_and_no_finding(method, smooth, rng):
     examples = smooth[:60] + 1
