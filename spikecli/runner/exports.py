@@ -84,7 +84,7 @@ class Exporter:
         labels = {dim: texts for dim, texts in data_labels(self._data).items() if dim in shape}
         if "component" in shape and self.name != "estimate":
             labels["component"] = tuple(f"PC{n + 1}" for n in range(shape["component"]))
-        has_texts = self.name == "scores" and next(iter(shape)) == "row"
+        has_texts = self.name in ("scores", "denoised") and next(iter(shape)) == "row"
         return Captions(
             self.name, labels, self._data.text_columns if self._data and has_texts else {}
         )

@@ -70,6 +70,23 @@ def test_heavy_tails_are_softened(rng):
     assert np.mean((product(result) - signal) ** 2) < 0.09  # the Cramér–Rao bound is 0.058
 
 
+def test_the_shares_of_variance_count_every_observed_entry_in_full(rng):
+    y = with_gaps(planted(200, 30, [8, 5], rng) + rng.standard_t(2.5, (200, 30)), 0.1, rng)
+    result = pca(y)
+    centred = y - result["mean"]
+    left = centred - result["scores"] @ result["loadings"] * result["column_scale"]
+    unexplained = np.nansum(left**2 / np.nanmean(centred**2, axis=0)) / np.sum(~np.isnan(y))
+    assert result["variance_explained"].sum() == pytest.approx(1 - unexplained)
+
+
+def test_a_given_level_is_that_of_heavy_tails_before_they_are_softened(rng):
+    signal = planted(200, 80, [6, 5], rng)
+    result = rie(signal + rng.standard_t(3, signal.shape), delta=3, noise="auto")
+    assert result["delta"] == pytest.approx(3) and "rules out" not in note(result)
+    error = np.mean((result["estimate"] - signal) ** 2)
+    assert result["estimated_mse"] == pytest.approx(error, rel=0.2)
+
+
 def test_strength_and_reliability_are_those_of_the_planted_spikes(rng):
     axes = np.linalg.qr(rng.standard_normal((150, 2)))[0].T
     found = []
@@ -189,6 +206,7 @@ def test_the_command_prints_a_verdict_and_exports_with_labels(iris):
     assert loadings.column_labels == denoised.column_labels == tuple(iris.feature_names)
     for table, expected in ((scores, result["scores"]), (denoised, product(result))):
         assert table.values == pytest.approx(expected)
+    assert denoised.text_columns == scores.text_columns
     assert result["colored_by"] == "species"
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from spikecli import InputError
 from tests.data.matrices import noisy, note, pca, planted, product, rie
 from tests.helpers import overlap2, symmetric_noise
 
@@ -110,3 +111,58 @@ def test_one_huge_entry_does_not_make_a_matrix_symmetric(rng):
 def test_a_nearly_symmetric_matrix_is_pointed_out(rng):
     assert "nearly symmetric" in note(pca(symmetric_noise(60, rng) + 1e-3 * rng.random((60, 60))))
     assert "symmetric" not in note(pca(rng.standard_normal((60, 60))))
+
+
+def test_rare_cell_types_with_their_own_markers_are_not_wild(rng):
+    rates = np.full((300, 100), 0.5)
+    for kind in range(3):
+        rates[5 * kind : 5 * kind + 5, 4 * kind : 4 * kind + 4] = 100
+    result = pca(rng.poisson(rates))
+    assert result["spikes_found"] == 3 and "wild" not in note(result)
+
+
+def test_under_white_noise_a_large_cell_is_signal(y):
+    y[6, 11] = 300
+    result = rie(y, delta=1)
+    assert result["estimate"][6, 11] == pytest.approx(300, abs=2)
+    assert "Kept 1 cell far beyond the rest: 300" in note(result)
+
+
+def test_rounded_percentages_have_a_constant_sum(rng):
+    assert "same sum" in note(pca(np.round(100 * rng.dirichlet(np.full(8, 5), 200))))
+    assert "same sum" not in note(pca(rng.integers(2, size=(200, 8))))
+
+
+def test_two_shares_in_a_large_unit_constrain_no_other_column(rng):
+    share, rest = rng.random(200), noisy(200, 6, [4], rng)
+    small, large = (pca(np.c_[unit * share, unit * (1 - share), rest]) for unit in (1, 1e4))
+    assert large["scores"] == pytest.approx(small["scores"])
+
+
+def test_a_row_of_far_more_noise_is_named(y, rng):
+    assert "noisier" not in note(pca(y))
+    y[5] += 10 * rng.standard_normal(40)
+    assert "1 row far noisier than the rest: 6." in note(pca(y))
+
+
+def test_a_table_that_two_rows_dominate_shows_its_component(rng):
+    """Like the weights of mammals' bodies and brains."""
+    for _ in range(5):
+        size = 3 * rng.standard_normal((60, 1))
+        assert pca(np.exp(size * [1, 0.75] + rng.normal(0, 0.5, (60, 2))))["detected"]
+    assert sum(pca(rng.lognormal(0, 3, (60, 2)))["p_value"] <= 0.002 for _ in range(20)) <= 1
+
+
+def test_rows_with_fewer_entries_than_the_rank_are_not_taken_for_loud(rng):
+    years = np.linspace(0, 1, 40)
+    curves = (
+        rng.standard_normal((150, 8)) * 0.4 ** np.arange(8) @ np.cos(np.outer(range(8), 3 * years))
+    )
+    y = curves + 1e-3 * rng.standard_normal(curves.shape)
+    y[:8, :-5] = np.nan
+    assert pca(y)["delta"] == pytest.approx(1e-6, rel=0.5)
+
+
+def test_a_diagonal_matrix_is_refused():
+    with pytest.raises(InputError, match="but for its diagonal"):
+        pca(np.eye(30))

@@ -49,6 +49,20 @@ def test_centring_is_honoured_for_any_symmetric_matrix(rng):
     assert (pca(y)["spikes_found"], pca(y, center=True)["spikes_found"]) == (2, 0)
 
 
+def test_the_denoised_matrix_gets_back_what_centring_removed(rng):
+    v, levels = rng.standard_normal((2, 100))
+    signal = 5 + np.add.outer(levels, levels) + 0.5 * np.outer(v, v)
+    pca(signal + symmetric_noise(100, rng), center=True, denoised="d.npy")
+    assert np.mean((np.load("d.npy") - signal) ** 2) < 0.06
+
+
+def test_with_many_samples_a_cleaned_covariance_is_near_the_plain_one(rng):
+    y = noisy(2000, 8, [6, 3], rng) * rng.lognormal(0, 0.6, (2000, 1))
+    cleaned, sd = rie(y, target="covariance")["estimate"], y.std(axis=0, ddof=1)
+    assert np.diag(cleaned) == pytest.approx(sd**2)
+    assert cleaned / np.outer(sd, sd) == pytest.approx(np.corrcoef(y.T), abs=0.02)
+
+
 def test_a_diagonal_of_its_own_is_neither_signal_nor_lost(rng):
     v, diagonal = rng.standard_normal(120), rng.uniform(5, 60, 120) * np.resize([1, -1], 120)
     signal = 4 * np.outer(v, v) / 120**0.5 + np.diag(diagonal)

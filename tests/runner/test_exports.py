@@ -89,7 +89,7 @@ def test_tables_have_labels_components_and_text_columns_also_from_reused_points(
         ["c", "", "nan", "nan"],
     ]
     assert cells("l.csv")[::2] == [["", "u", "v", "w"], ["PC2", "0.0", "1.0", "-1.0"]]
-    assert cells("d.csv")[1::2] == [["a", "1.0", "2.0", "0.0"], ["c", "nan", "nan", "nan"]]
+    assert cells("d.csv")[1::2] == [["a", "x", "1.0", "2.0", "0.0"], ["c", "", "nan", "nan", "nan"]]
 
 
 def test_sheets_and_variables_are_named_after_the_export(factors):
@@ -174,6 +174,6 @@ def test_control_characters_in_labels_reach_every_format(factors):
     table = replace(TABLE, column_labels=labels)
     factors(table, out="r.h5", loadings="l.xlsx", denoised="d.csv", scores="s.mat")
     assert tuple(map(unescape, next(openpyxl.load_workbook("l.xlsx").active.values)[1:])) == labels
-    assert tuple(cells("d.csv")[0][1:]) == labels
+    assert tuple(cells("d.csv")[0][2:]) == labels
     assert spikecli.load("r.h5").labels["column"].tolist() == ["a\x01b", "\\x00\x1b", "_x0041_"]
     assert Path("s.mat").exists()

@@ -52,7 +52,8 @@ class ColumnMap:
             rows=Selection(no_rows, None),
         )
         observed = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
-        tame = wild.tame_range(values)
+        endless = np.full(values.shape[1], np.inf)
+        tame = (-endless, endless) if whitened.is_white else wild.tame_range(values)
         return ColumnMap(bare, whitened.means, tame, observed, codes, *_relations(prepared, totals))
 
     def wild_cells(self, values: Floats) -> Floats:

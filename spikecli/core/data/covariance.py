@@ -18,29 +18,29 @@ _LEAST_EIGENVALUE = 1e-9
 def clean_covariance(whitened: Whitened) -> Floats:
     """A positive definite estimate, for a matrix that was whitened with every column kept.
 
-    The eigenvalues are cleaned after each row is divided by its noise, and each column by its sd.
-    The columns' noise would serve less well: with few samples it is too uncertain.
+    It is the correlations that are cleaned, and each variance stays that of the column's entries.
+    Under white noise the columns share one unit, and the covariance itself is cleaned.
     """
-    prepared, (row_sd, column_sd) = whitened.prepared, whitened.noise.scales
-    x, unexplained = prepared.x, np.zeros(prepared.shape[1])
+    prepared, x = whitened.prepared, whitened.prepared.x
+    unexplained = np.zeros(prepared.shape[1])
     if prepared.has_gaps:
         filled, (rows, columns), x = fill(whitened), prepared.gaps, x.copy()
-        x[rows, columns] = filled.at_gaps
-        lost = (filled.noise.scales.rows[rows] * filled.noise.scales.columns[columns]) ** 2
-        unexplained = np.bincount(columns, lost * filled.noise.variance, x.shape[1]) / len(x)
-    squares = Scaled(x, row_sd, np.ones_like(column_sd), prepared.centring).column_squares
-    sd = np.sqrt((np.full_like(squares, squares.mean()) if whitened.is_white else squares) / len(x))
-    spectrum = WholeSpectrum(Scaled(x, row_sd, sd, prepared.centring), symmetric=False)
+        x[rows, columns], scales = filled.at_gaps, filled.noise.scales
+        lost = (scales.rows[rows] * scales.columns[columns]) ** 2 * filled.noise.variance
+        unexplained = np.bincount(columns, lost, x.shape[1]) / len(x)
+    variances = x.var(axis=0, ddof=1)
+    sd = np.sqrt(np.full_like(variances, variances.mean()) if whitened.is_white else variances)
+    spectrum = WholeSpectrum(Scaled(x, np.ones(len(x)), sd, prepared.centring), symmetric=False)
 
     samples, width = prepared.free_shape
     _, values, axes = spectrum.leading(len(spectrum.signed))
     eigenvalues, rest = population_eigenvalues(values[::-1], samples, width)
     eigenvalues = np.maximum(eigenvalues[::-1], _LEAST_EIGENVALUE * eigenvalues.max())
     covariance = axes * (eigenvalues - rest) @ axes.T + rest * np.eye(width)
-    covariance *= np.outer(sd, sd)
-    # Weighted rows leave the scale right up to a factor, which the plain variances supply.
-    covariance *= np.mean(x.var(axis=0, ddof=1) / np.diag(covariance))
-    covariance = (covariance + np.diag(unexplained)) * np.outer(prepared.unit, prepared.unit)
+    sd /= np.sqrt(np.diag(covariance).mean() if whitened.is_white else np.diag(covariance))
+    # Filled gaps lack the part that cannot be predicted, which no other column shares.
+    covariance = covariance * np.outer(sd, sd) + np.diag(unexplained)
+    covariance *= np.outer(prepared.unit, prepared.unit)
 
     whole = prepared.columns.expand(prepared.columns.expand(covariance).T)
     whole += np.diag(prepared.columns.set_aside * CONSTANT_VARIANCE * np.diag(covariance).min())

@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple
 
 Code = Literal[
     "wild_cells",  # rows, columns, numbers: their values
+    "kept_wild_cells",  # the same, under white noise
+    "loud_rows",  # rows
     "value_apart",  # numbers: the value, and how often it occurs
     "constant_columns",  # columns
     "empty_columns",  # columns

@@ -31,7 +31,8 @@ class Fit:
     `scores` (row, component) and `loadings` (component, column) are free of the columns' units,
     and are never zeroed: scores @ loadings · `column_scale` + `mean` is the matrix projected on
     the components or, under learned priors, their posterior mean. `shrunk` is the estimate of the
-    signal, in the user's units, and is zero in components that were not detected.
+    signal, in the user's units, and is zero in components that were not detected. Of a symmetric
+    matrix, centring removed outer(`mean_weights`, `mean`) and its transpose.
     """
 
     found: int
@@ -40,6 +41,7 @@ class Fit:
     loadings: Floats
     column_scale: Floats
     mean: Floats
+    mean_weights: Floats | None
     shrunk: LowRank
     statistics: Statistics
     variance_explained: Floats
@@ -100,10 +102,7 @@ def make_fit(
 
     The shrunk factors take the sign of the loadings, unless a prior has given them one to keep.
     """
-    prepared, matrix, spread = whitened.prepared, whitened.matrix, column_spread(whitened)
-    shares = np.sum(plain.left**2, axis=0) * np.sum((plain.right / spread[:, None]) ** 2, axis=0)
-    shares = shares / np.sum(matrix.column_squares / spread**2)
-
+    prepared, matrix = whitened.prepared, whitened.matrix
     shrunk = matrix.unscaled(shrunk)
     shrunk = LowRank(prepared.rows.expand(shrunk.left), prepared.restore_directions(shrunk.right))
     loadings, norms = unit_loadings(whitened, plain.right)
@@ -116,9 +115,51 @@ def make_fit(
         prepared.rows.expand(plain.left * matrix.row_sd[:, None]) * norms,
         loadings.T,
         column_scale(whitened),
-        prepared.restore_means(whitened.means),
+        *_centring(whitened),
         shrunk,
         statistics,
-        shares,
+        _variance_explained(whitened, matrix.unscaled(plain)),
         whitened.findings + findings,
     )
+
+
+def _centring(whitened: Whitened) -> tuple[Floats, Floats | None]:
+    """The fit's `mean` and `mean_weights`."""
+    prepared, matrix = whitened.prepared, whitened.matrix
+    if not (prepared.symmetric and prepared.centring.rows.size):
+        return prepared.restore_means(whitened.means), None
+    baseline, pattern = matrix.unscaled(matrix.baseline), prepared.centring.rows[:, 0]
+    # B = gmᵀ + mgᵀ, solved for m from the product of B with g.
+    weights = pattern / np.abs(pattern).mean()
+    image = baseline.left @ (baseline.right.T @ weights) / (weights @ weights)
+    mean = image - weights * (weights @ image) / (2 * weights @ weights)
+    return prepared.columns.expand(mean * prepared.unit), prepared.rows.expand(weights)
+
+
+def _variance_explained(whitened: Whitened, components: LowRank) -> Floats:
+    """By how much each component in turn lowers the standardised columns' sum of squares.
+
+    Every observed entry counts in full, whatever weight the fit gave it.
+    """
+    prepared, matrix = whitened.prepared, whitened.matrix
+    baseline = matrix.unscaled(matrix.baseline)
+    if not prepared.symmetric:  # the means, and nothing for a constraint
+        baseline = LowRank(
+            prepared.centring.rows,
+            np.ones((1, prepared.centring.rows.shape[1])) * whitened.means[:, None],
+        )
+    x = baseline.subtracted_from(prepared.x)
+    x[prepared.gaps] = 0
+    squares = np.einsum("ij,ij->j", x, x)
+    shared_unit = prepared.symmetric or whitened.is_white
+    weights = np.ones_like(squares) if shared_unit else prepared.seen.sum(axis=0) / squares
+    left, right = components.left, components.right * weights[:, None]
+    if prepared.closure is not None:
+        direction = prepared.closure / prepared.unit
+        right = right - np.outer(direction * weights, prepared.unit @ components.right)
+    root = right / np.sqrt(weights)[:, None]
+    overlaps = (left.T @ left) * (root.T @ root)
+    at_gaps = left[prepared.gaps[0]] * root[prepared.gaps[1]]
+    overlaps -= at_gaps.T @ at_gaps
+    gains = 2 * np.sum(left * (x @ right), axis=0) - 2 * np.triu(overlaps).sum(axis=0)
+    return (gains + np.diag(overlaps)) / (squares @ weights)

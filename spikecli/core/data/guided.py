@@ -29,6 +29,7 @@ from spikecli.core.types import Floats, Schedule, Status
 
 _ROUGH = 1e-2
 """The tolerance for a direction that was not detected, which converges slowly and means little."""
+_RESOLUTION = 1e-12
 _RESCALINGS, _NORM_SLACK = 4, 0.05
 _LOST = 0.25
 """AMP has lost the spike if it agrees with LAMP less than this share of what LAMP expects."""
@@ -80,6 +81,12 @@ class _Problem:
         return self.network.second_moment()
 
     @cached_property
+    def variance(self) -> float:
+        """That of the noise, but no less than LAMP's arithmetic can resolve beside the spike."""
+        top = self.whitened.spectrum.values[0] ** 2 / self.whitened.matrix.x.size
+        return max(self.whitened.bulk_variance, _RESOLUTION * top)
+
+    @cached_property
     def z(self) -> Operator:
         """The matrix over its noise level, so that its bulk ends near 2 or 1 + √β."""
         matrix, kept, size = self.whitened.matrix, self.kept, self.prior.size
@@ -88,7 +95,7 @@ class _Problem:
         )
         if self.geometry.symmetric:
             z = Operator((size, size), *[lambda x: self._padded(matrix @ x[kept])] * 2)
-        return z.scaled((self.whitened.bulk_variance * size) ** -0.5)
+        return z.scaled((self.variance * size) ** -0.5)
 
     @property
     def kept(self) -> Floats:
@@ -114,7 +121,7 @@ class _Problem:
     def fit(self, spikes: list[_Spike], found: int, *findings: Finding) -> Fit:
         whitened, symmetric = self.whitened, self.geometry.symmetric
         directions, us, vs, *statistics = (np.array(one).T for one in zip(*spikes, strict=True))
-        directions, sd = directions[self.kept], whitened.bulk_variance**0.5
+        directions, sd = directions[self.kept], self.variance**0.5
         shrunk = LowRank(us, vs[self.kept] * sd)
         if symmetric:
             shrunk = LowRank(us[self.kept] * sd**0.5, vs[self.kept] * sd**0.5)
@@ -218,7 +225,7 @@ def _prior_test(
         removed = np.append(signed[signed > 0][:index], signed[signed < 0])
         rows, columns = (side - len(removed) for side in whitened.prepared.free_shape)
         variance = (whitened.matrix.column_squares.sum() - removed @ removed) / (rows * columns)
-        rescale = (whitened.bulk_variance / max(variance, whitened.noise.variance)) ** 0.5
+        rescale = (problem.variance / max(variance, whitened.noise.variance, 1e-300)) ** 0.5
         return detector.p_value(pencil, index, rescale, schedule.tolerance, schedule.max_steps)
 
     return p_value

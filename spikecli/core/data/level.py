@@ -34,7 +34,9 @@ _LEAST_WINDOW, _WINDOW_SHARE = 12, 0.05
 class NoiseLevel(NamedTuple):
     """`variance` is that of the analysed matrix, in units of its fitted scales.
 
-    It is `share` times that of one measurement: the mean of two has half of their noise.
+    It is `share` times that of one measurement: the mean of two has half of their noise, and
+    softening heavy tails removes some too.
+
     """
 
     variance: float

@@ -137,19 +137,22 @@ def prepare(
     values: Floats,
     symmetric: bool,
     center: bool | None = None,
-    one_unit: bool = False,
+    white: bool = False,
     merge_columns: bool = True,
 ) -> Prepared:
     """Set aside what is not a measurement, count repeated lines once, and standardise.
 
     `center` defaults to column means for a table and to the degrees for a graph. Columns get a
-    unit each, unless `one_unit` says that they share theirs.
+    unit each, unless the noise is `white`. Then only signal can be large, so wild cells stay.
     """
     findings: list[Finding] = []
     if symmetric and np.isnan(values.max()):
         values = np.where(np.isnan(values), values.T, values)
     graph = symmetric and center is not False and is_graph(values)
-    values = values if graph else _without_wild_cells(values, symmetric, findings)
+    if not graph:
+        values = _without_wild_cells(values, symmetric, white, findings)
+    if symmetric and not _varies_off_diagonal(values):
+        raise InputError("the matrix is constant but for its diagonal, so it has no components")
     low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
     columns = Selection.of(high > low)
     rows = columns if symmetric else Selection.of(_has_entries(values, high > low))
@@ -179,15 +182,15 @@ def prepare(
             pass
         elif redundancy.has_constant_sum(complete):
             if center is not False and not _are_many(np.nonzero(np.isnan(part())), part().shape):
-                are_shares = low[columns.kept].min() >= 0 and not one_unit
+                are_shares = low[columns.kept].min() >= 0 and not white
                 closure = np.nanmean(part(), axis=0) if are_shares else np.ones(len(columns.kept))
                 closure /= closure.sum()
                 findings.append(Finding("constant_sum", numbers=(complete.sum(axis=1).mean(),)))
-        elif not one_unit:
+        elif not white:
             columns, offset = _without_derived(columns, offset, complete, findings)
 
     centred = graph or (not symmetric if center is None else center)
-    x, gaps, origin, unit = _standardise(part(), centred and not symmetric, one_unit or symmetric)
+    x, gaps, origin, unit = _standardise(part(), centred and not symmetric, white or symmetric)
     pattern = x.sum(axis=1, keepdims=True) if graph else np.ones((len(x), int(centred)))
     across = np.zeros((len(unit), 0)) if closure is None else (closure / unit)[:, None]
     if graph:
@@ -217,18 +220,26 @@ def _note(findings: list[Finding], code: Code, rows: Any = (), columns: Any = ()
         findings.append(Finding(code, tuple(map(int, rows)), tuple(map(int, columns))))
 
 
-def _without_wild_cells(values: Floats, symmetric: bool, findings: list[Finding]) -> Floats:
+def _without_wild_cells(
+    values: Floats, symmetric: bool, keep: bool, findings: list[Finding]
+) -> Floats:
     cells = wild.wild_cells(values)
     if symmetric:  # its diagonal often has a size of its own
         cells &= cells.T
         np.fill_diagonal(cells, False)
     if cells.any():
         rows, columns = (tuple(index.tolist()) for index in np.nonzero(cells))
-        findings.append(Finding("wild_cells", rows, columns, tuple(values[cells].tolist())))
-        values = np.where(cells, np.nan, values)
+        code: Code = "kept_wild_cells" if keep else "wild_cells"
+        findings.append(Finding(code, rows, columns, tuple(values[cells].tolist())))
+        values = values if keep else np.where(cells, np.nan, values)
     if (odd := wild.value_apart(values)) is not None:
         findings.append(Finding("value_apart", numbers=(odd, int(np.sum(values == odd)))))
     return values
+
+
+def _varies_off_diagonal(values: Floats) -> bool:
+    apart = values.reshape(-1)[1:].reshape(len(values) - 1, -1)[:, :-1]
+    return bool(np.fmax.reduce(apart, None) > np.fmin.reduce(apart, None))
 
 
 def _has_entries(values: Floats, columns: Floats) -> Floats:

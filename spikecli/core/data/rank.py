@@ -7,23 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.data import counting
+from spikecli.core.data import counting, second_look
 from spikecli.core.data.noise import NoiseFit, fit_noise, scaled_matrix
 from spikecli.core.data.prepare import Prepared
-from spikecli.core.data.scaled import Scaled
-from spikecli.core.data.scales import Scales
 from spikecli.core.data.spectrum import Spectrum, WholeSpectrum, spectrum_of
 from spikecli.core.linalg.low_rank import LowRank
 from spikecli.core.rmt.outliers import bulk_edge
 from spikecli.core.types import Floats
 
-_LOUD = 2
-"""A row with this many times the median noise may instead hold a signal that few rows share."""
-_LEAST_ROWS = 3
-"""So many must turn quiet beside the component. Any one row can be fitted exactly."""
-_SECOND_LOOK_LEVEL, _SECOND_LOOK_MARGIN = 0.002, 1.2
-"""Scales that were fitted beside a component favour it, so it must pass the edge by this factor,
-and by more where each row has few entries."""
 _TINY_RANK = 3
 """A matrix with room for twice this rank is too small to test, unless it has no noise at all."""
 _VANISHED = 1e-10
@@ -104,29 +95,15 @@ def _round(prepared: Prepared, noise: NoiseFit, known: LowRank, rng: np.random.G
 def _second_look(
     prepared: Prepared, last: _Round, known: LowRank, rng: np.random.Generator
 ) -> _Round | None:
-    """A round that finds a strong component on a few rows, if there is one.
-
-    Until it is in the fit, such a component passes for loud noise, and the scales hide it. So it
-    is looked for among equal rows, and the scales are fitted beside it.
-    """
-    rows, columns = last.noise.scales
-    power = 1 + prepared.symmetric  # a symmetric block lies in its rows' columns too
-    loud = (rows / np.median(rows)) ** power > _LOUD
-    if not (last.noise.is_free and last.test.p_values.size and loud.sum() >= _LEAST_ROWS):
+    """A round in which the next component passes after all, if there is one."""
+    if not last.test.p_values.size:
         return None
-    even = np.full_like(rows, np.median(rows))
-    scales = Scales(even, even if prepared.symmetric else columns)
-    matrix = Scaled(last.spectrum.matrix.x, *scales, prepared.centring)
-    spectrum = spectrum_of(matrix, prepared.symmetric, known.right / scales.columns[:, None])
-    start = matrix.unscaled(spectrum.leading(known.rank + 1).times())
-    refitted = fit_noise(prepared, replace(last.noise, scales=scales), start).scales
-    if np.sum(loud & ((rows / refitted.rows) ** power > _LOUD)) < _LEAST_ROWS:
-        return None
-    # The columns' scales stay: fitted beside one more component, they would favour it.
-    scales = refitted if prepared.symmetric else Scales(refitted.rows, columns)
-    second = _round(prepared, replace(last.noise, scales=scales), known, rng)
-    p_values, edge = second.test
-    stands_out = (
-        second.spectrum.values[known.rank] > (_SECOND_LOOK_MARGIN + 2 / len(columns)) * edge
-    )
-    return second if stands_out and np.any(p_values[:1] <= _SECOND_LOOK_LEVEL) else None
+    if noise := second_look.noise_beside_block(prepared, last.noise, last.spectrum, known):
+        second = _round(prepared, noise, known, rng)
+        if second_look.block_stands_out(second.spectrum, second.test, known.rank):
+            return second
+    if not known.rank and last.noise.is_free:
+        p_value = second_look.p_value_of_ranks(prepared, rng)
+        if p_value <= second_look.LEVEL:
+            return last._replace(test=last.test._replace(p_values=np.array([p_value])))
+    return None

@@ -9,7 +9,9 @@ from spikecli.core.types import Floats
 _LEAST_DIFFERENCES = 4
 """Rows that are equal by chance have neighbours that differ in fewer places. Copies have none."""
 _MOST_NEIGHBOURS = 2000
-_SUM_ROUNDING = 0.01
+_SUM_ROUNDING, _STEP_SLACK, _SUM_SHARE = 0.01, 1.5, 0.5
+"""Sums may scatter by the first share of the rows' spread, or by the second times what rounding
+to the table's step explains, but never by the third times a typical column's sd."""
 _DERIVED_ROUNDING, _DERIVED_GAP = 2e-3, 30
 _MOST_CHECKED_COLUMNS = 500
 
@@ -50,7 +52,12 @@ def _part_hashes(values: Floats, parts: int) -> Floats:
 
 def has_constant_sum(rows: Floats) -> bool:
     """Whether complete `rows` all have one sum, as shares and re-referenced recordings do."""
-    return bool(rows.sum(axis=1).std() < _SUM_ROUNDING * rows.var(axis=0).sum() ** 0.5)
+    scatter, sd = rows.sum(axis=1).std(), rows.std(axis=0)
+    if scatter > _SUM_SHARE * np.median(sd):  # a few columns in a large unit hide the others
+        return False
+    step = np.diff(np.unique(rows)).min(initial=np.inf)
+    rounding = _STEP_SLACK * step * (len(sd) / 12) ** 0.5
+    return bool(scatter < max(_SUM_ROUNDING * np.linalg.norm(sd), rounding))
 
 
 def derived_columns(rows: Floats) -> tuple[Floats, Floats]:

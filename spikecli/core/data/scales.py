@@ -88,7 +88,10 @@ def _row_sd(residual: Residual, column_weights: Floats) -> Floats:
         total[strip], fourth[strip] = squares.sum(axis=1), np.vecdot(squares, squares)
     # Satterthwaite's degrees of freedom, which fall to 3 when one entry makes up the row.
     freedom = np.minimum(residual.row_freedom, 3 * total**2 / (fourth + _TINY))
-    return _moderated_sd(total / residual.row_freedom, np.maximum(freedom, 1))
+    # A row that the fit all but passes through makes up its one degree of freedom from the rest.
+    lacking = np.maximum(1 - residual.row_freedom, 0)
+    total += lacking * total.sum() / residual.row_freedom.sum()
+    return _moderated_sd(total / (residual.row_freedom + lacking), np.maximum(freedom, 1))
 
 
 def _moderated_sd(variances: Floats, freedom: Floats) -> Floats:

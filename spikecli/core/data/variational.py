@@ -16,6 +16,8 @@ from spikecli.core.types import Floats
 _NO_MEAN = 1e30
 """The prior precision that holds the column means at zero."""
 
+_LOUD = 3
+
 
 class Factors(NamedTuple):
     """Posterior means of both sides, the scores' variances, and the loadings' prior precisions.
@@ -58,12 +60,14 @@ def sweep(
         np.append(factors.precisions, 0 if with_means else _NO_MEAN),
     )
     loadings, means = loadings[:, :rank], loadings[:, rank]
+    # Scores shrunk by a row's whole noise would leave a poor fit, and so confirm that noise.
+    trusted = seen / np.minimum(scales.rows, _LOUD * np.median(scales.rows))[:, None] ** 2
     scores, score_variances = _regress(
-        z - means, weights, factors.scores, loadings, loading_variances[:, :rank], 1.0
+        z - means, trusted, factors.scores, loadings, loading_variances[:, :rank], 1.0
     )
     by_scores = score_variances @ (loadings**2).T
     by_loadings = np.column_stack([scores**2, np.ones(count)]) @ loading_variances.T
-    freedom = seen * np.maximum(1 - weights * by_scores, 1e-9)
+    freedom = seen * np.maximum(1 - trusted * by_scores, 1e-9)
     freedom *= np.maximum(1 - weights * by_loadings, 1e-9)
 
     # Sweeps drift only slowly towards white scores and uncorrelated loadings, so go there at once.

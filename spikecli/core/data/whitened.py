@@ -24,6 +24,8 @@ from spikecli.core.types import Floats
 
 _LEVEL_SLACK = 0.1
 """How far a given level may exceed the fitted one without remark, besides sampling error."""
+_LOUD = 4
+"""A row is named if its noise is this many times that of nine rows in ten."""
 _LEAST_FOR_MEAN = 10
 _MEAN_LEVEL = 1e-3
 """The mean is pointed out if it passes at this level, and no component does."""
@@ -107,6 +109,9 @@ class Whitened:
         findings = list(self.prepared.findings)
         if 0 < self.count.found == len(self.count.p_values) and self.level.source == "ceiling":
             findings.append(Finding("no_room"))
+        sd = self.prepared.rows.expand(self.noise.scales.rows)
+        if (loud := np.flatnonzero(sd > _LOUD * np.quantile(self.noise.scales.rows, 0.9))).size:
+            findings += [Finding("loud_rows", tuple(loud.tolist()))] * (not self.prepared.is_graph)
         if self.noise.tails.are_heavy:
             findings.append(Finding("heavy_tails"))
         if not np.any(self.count.p_values < _MEAN_LEVEL) and self._mean_stands_out():
@@ -157,6 +162,8 @@ def whiten(
     )
     if delta is not None and source is not None:
         variance = share * delta / level.mean_square(noise.scales, prepared.unit)
+        if noise.tails.are_heavy and variance > noise.variance:  # softening has removed the rest
+            variance, share = noise.variance, share * noise.variance / variance
         noise_level = NoiseLevel(variance, source, share)
     else:
         noise_level = level.from_spectrum(spectrum, prepared, noise, counted.found, counted.clear)

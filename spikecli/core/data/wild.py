@@ -1,6 +1,7 @@
 """Wild cells: the few entries that are typing errors or codes for a gap, and not measurements."""
 
 import numpy as np
+from scipy import sparse
 
 from spikecli.core.linalg.low_rank import row_strips
 from spikecli.core.types import Floats
@@ -10,6 +11,8 @@ _STEP = 8
 """Skewed data thin out gradually. A step of 4 in the sorted distances occurs in up to 16% of
 clean tables, and one of 8 in under 1%."""
 _NEGATIVE_CODE = -9
+_MOST_CODES = 2
+"""Cells of so few values are codes wherever they lie."""
 _SAMPLE_ENTRIES, _SAMPLE_ROWS = 1_000_000, 200
 _MOST_LEVELS = 12
 
@@ -49,8 +52,8 @@ def wild_cells(values: Floats) -> Floats:
     """A mask of the cells that stand far beyond all the others, in their columns' own units."""
     centre, weight, share = _yardsticks(values)
     wild = _beyond_a_step(values, centre, weight, share)
-    if _is_a_pattern(values, wild):
-        wild[:] = False
+    if len(np.unique(values[wild])) > _MOST_CODES:
+        wild &= ~_in_blocks(wild)
     wild |= _negative_code(values)
     if wild.any():  # the same code may stand out less in a wider column
         suspect = np.isin(values, values[wild])
@@ -72,10 +75,15 @@ def _beyond_a_step(values: Floats, centre: Floats, weight: Floats, share: float)
     return distances >= (top[steps[-1]] if steps.size else np.inf)
 
 
-def _is_a_pattern(values: Floats, cells: Floats) -> bool:
-    """Cells of many values that fill a block are a loud row or a sparse signal."""
-    block = np.count_nonzero(cells.any(axis=0)) * np.count_nonzero(cells.any(axis=1))
-    return len(np.unique(values[cells])) > 2 and bool(2 * np.count_nonzero(cells) > block)
+def _in_blocks(cells: Floats) -> Floats:
+    """Those that fill most of a row, or a block of several: a loud row, or a sparse signal."""
+    flags, counts = sparse.csr_array(cells, dtype=int), cells.sum(axis=1)
+    shared = (flags @ flags.T).tocoo()
+    (row, other), overlap = shared.coords, shared.data
+    alike = (row != other) & (overlap >= 2) & (2 * overlap >= counts[row])
+    partners = sparse.csr_array((overlap[alike], (row[alike], other[alike])), shared.shape)
+    is_loud = (2 * counts > cells.shape[1]) & (counts > _MOST_CODES)
+    return cells & (((partners @ flags).toarray() > 0) | is_loud[:, None])
 
 
 def _negative_code(values: Floats) -> Floats:

@@ -175,7 +175,9 @@ class Body:
             words = self.columns.count(row, WORD)
             is_title = row.filled == 1 and (words or _SENTENCE.fullmatch(max(row.cells)))
             if not (row.filled and self.columns.fits(row)) or (is_title and row.cells[1:]):
-                self.skipped += [later for later in self._undecided[index:] if later.filled]
+                # An empty row with its delimiters may have been a sample, so it is reported.
+                rest = self._undecided[index:]
+                self.skipped += [later for later in rest if later.filled or later.cells[1:]]
                 break
             self._append(row)
 

@@ -100,7 +100,10 @@ def _matrix(options: RieOptions, whitened: Whitened) -> tuple[Values, list[str]]
     sentence = "Denoised the matrix" + ", and filled its gaps" * whitened.prepared.has_gaps
     if denoised.mse and denoised.mse > 0:
         sentence += f". The mean square error that is left is about {denoised.mse:.2g}"
-    return values, [_CEILING if whitened.level.source == "ceiling" else f"{sentence}."]
+    sentences = [_CEILING if whitened.level.source == "ceiling" else f"{sentence}."]
+    if options.estimator == "ep" != denoised.estimator:
+        sentences.append("The factor fit was used in place of ep, which suits this matrix less.")
+    return values, sentences
 
 
 def _covariance(options: RieOptions, whitened: Whitened) -> tuple[Values, list[str]]:

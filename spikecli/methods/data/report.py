@@ -57,6 +57,8 @@ def component_values(options: Options, table: Table, fit: Fit) -> Values:
     }
     if fit.mean.any():
         values["mean"] = Array(("column",), fit.mean)
+    if fit.mean_weights is not None:
+        values["mean_weights"] = Array(("row",), fit.mean_weights)
     if colors := row_colors(table, options.color):
         values |= {"colored_by": colors.name, "row_color": Array(("row",), colors.values)}
     if table.row_shape:
@@ -98,6 +100,8 @@ def _product(values: Values) -> Array:
     left, right, mean = (values.get(name) for name in ("estimate_u", "estimate", "mean"))
     assert isinstance(left, Array) and isinstance(right, Array)
     matrix = np.atleast_2d(left.data).T @ np.atleast_2d(right.data)
-    if isinstance(mean, Array):
+    if isinstance(mean, Array) and isinstance(weights := values.get("mean_weights"), Array):
+        matrix += np.outer(weights.data, mean.data) + np.outer(mean.data, weights.data)
+    elif isinstance(mean, Array):
         matrix += mean.data
     return Array(("row", "column"), matrix)

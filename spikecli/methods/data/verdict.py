@@ -71,7 +71,7 @@ def noise(whitened: Whitened) -> str:
             ranges.append(f"{float(f'{high / low:.2g}'):,g}-fold between {name}")
     if ranges:
         sentence += f" on average, and its sd differs {' and '.join(ranges)}"
-    if whitened.level.share < 1:
+    if whitened.level.share < 1 and not whitened.noise.tails.are_heavy:
         sentence += ". The mean of the two measurements was analysed"
     return f"{sentence}."
 
@@ -90,10 +90,21 @@ def _finding(finding: Finding, table: Table) -> str:
         return ", ".join(names) + (f" and {total - len(names):,} more" * (total > len(names)))
 
     match code:
-        case "wild_cells":
+        case "wild_cells" | "kept_wild_cells":
             places = zip(numbers, rows, columns, strict=False)
             cells = [f"{value:g} (row {row}, column {column})" for value, row, column in places]
-            return f"Took {count(total, 'wild cell')} for missing: {listed(cells)}."
+            if code == "kept_wild_cells":
+                return (
+                    f"Kept {count(total, 'cell')} far beyond the rest: {listed(cells)}. "
+                    "--noise auto takes such cells for missing."
+                )
+            return (
+                f"Took {count(total, 'wild cell')} for missing: {listed(cells)}. --noise white "
+                "keeps such cells."
+            )
+        case "loud_rows":
+            loud = f"{count(total, 'row')} far noisier than the rest"
+            return f"Gave little weight to {loud}: {listed(rows)}."
         case "value_apart":
             return (
                 f"The value {numbers[0]:g} stands apart from all others, in "
