@@ -19,7 +19,7 @@ help:
 	@echo "examples  run the examples of the README, the walk-through and the Python page"
 	@echo "wheel     build a wheel and try it in a clean environment"
 	@echo "bench     measure speed beside its baselines"
-	@echo "accuracy  measure the estimators on images and on noise"
+	@echo "accuracy  measure the estimators on images, on noise and on planted factors"
 	@echo "settings  write docs/settings.md from the schema"
 	@echo "figures   draw what is out of date (FORMATS=png,pdf,svg); or one of:"
 	@echo "          $(FIGURES)"
@@ -59,6 +59,7 @@ bench: $(READY)
 accuracy: $(READY)
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/noise.py
+	$(BIN)/python benchmarks/factors.py
 
 settings: $(READY)
 	$(BIN)/python scripts/settings_page.py > docs/settings.md

@@ -1,25 +1,26 @@
-"""Measure AMP with learned priors against PCA, and print Markdown tables.
+"""Measure `amp` with no prior against PCA and its peers, with the noise and the rank estimated.
 
-    python benchmarks/factors.py [WORD ...]    only the parts whose names hold one of the words
-
-The part `real` reads NAME.npz files, each with a matrix X, from the folder in SPIKECLI_DATA, and
-needs scikit-learn. Times are CPU seconds.
+python benchmarks/factors.py [WORD ...]    only the parts whose names hold one of the words
 """
 
-import os
-import sys
 import time
 import warnings
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from matrices import real_matrices
+from report import header, row, run
+from sklearn.decomposition import PCA, FactorAnalysis, SparsePCA
 
-from spikecli.core.factors.fit import fit_factors
+import spikecli
 
 SPLITS = 3
 REAL = {
     # name: the axis that is split, how much of it is fitted, and the rank
+    "wine": ("rows", 60, 2),
+    "breast_cancer": ("rows", 100, 3),
+    "diabetes": ("rows", 100, 3),
+    "digits": ("rows", 200, 5),
     "hapmap3": ("columns", 1000, 4),
     "nci60": ("columns", 200, 4),
     "pbmc": ("columns", 200, 5),
@@ -87,6 +88,7 @@ class Case(NamedTuple):
     strengths: tuple
     target: float = np.nan
     shape: tuple = (1000, 600)
+    noise: str = "auto"
 
     def signal(self, rng):
         left, right = (
@@ -110,6 +112,7 @@ CASES = {
     "ring, 2": Case(ring, gaussian, (1.8, 1.8), 0.482),
     "clusters and sparse, 10": Case(clusters, sparse, tuple(np.linspace(2, 1.5, 10)), 0.062),
     "the same at 100 × 60, 2": Case(clusters, sparse, (2.5, 2), 0.084, (100, 60)),
+    "the same with `noise: white`": Case(clusters, sparse, (2.5, 2), 0.084, (100, 60), "white"),
     "smooth, 3": Case(gaussian, peaks, (2, 1.6, 1.4)),
 }
 TALL = Case(clusters, sparse, (10,) * 10, shape=(100_000, 100))
@@ -128,52 +131,67 @@ def error(estimate, signal):
     return np.sum((estimate - signal) ** 2) / np.sum(signal**2)
 
 
-def calibration(factor, other, signal):
+def timed(function, *arguments, **settings):
+    start = time.process_time()
+    return function(*arguments, **settings), time.process_time() - start
+
+
+def calibration(mean, sd, truth):
     """The share of 95% intervals that hold the truth, and the rms error over the rms sd."""
-    if factor.sd is None:
+    if np.isnan(sd).any() or not sd.size:
         return np.nan, np.nan
-    miss = factor.mean - signal @ np.linalg.pinv(other.mean).T
-    return np.mean(np.abs(miss) <= 1.96 * factor.sd), np.linalg.norm(miss) / np.linalg.norm(
-        factor.sd
+    return np.mean(np.abs(mean - truth) <= 1.96 * sd), np.linalg.norm(
+        mean - truth
+    ) / np.linalg.norm(sd)
+
+
+def measure(case, rng):
+    """One draw. A non-negative signal is not centred, since its mean is part of it."""
+    signal = case.signal(rng)
+    matrix = signal + rng.standard_normal(case.shape)
+    center = case.left is not non_negative
+    settings = {"data": matrix, "center": center, "noise": case.noise}
+    result, seconds = timed(spikecli.run, "amp", **settings)
+    pca, baseline = timed(spikecli.run, "pca", **settings)
+    found = result["spikes_found"].item()
+    scores, loadings = result["scores"][:, :found], result["loadings"][:found]
+    standardised = (signal - center * signal.mean(0)) / result["column_scale"]
+    true_scores = standardised @ np.linalg.pinv(loadings)
+    true_loadings = np.linalg.pinv(scores) @ standardised
+    there = true_loadings * np.sign(loadings) > 0.2 * np.sqrt(np.mean(true_loadings**2, 1))[:, None]
+    return (
+        error(product(result), signal),
+        result["expected_error"].item(),
+        error(product(pca), signal),
+        error(shrunk_pca(matrix, len(case.strengths)), signal),
+        *calibration(scores, result["scores_sd"][:, :found], true_scores),
+        *calibration(loadings, result["loadings_sd"][:found], true_loadings),
+        np.mean(result["loadings_sure"][:found] - there) if found else np.nan,
+        found,
+        seconds,
+        baseline,
     )
 
 
-def timed(function, *arguments):
-    start = time.process_time()
-    return function(*arguments), time.process_time() - start
-
-
-def row(*cells):
-    texts = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells)
-    print("| " + " | ".join(texts) + " |", flush=True)
-
-
-def header(*cells):
-    print()
-    row(*cells)
-    print("|---" * len(cells) + "|")
+def product(result):
+    left, right = np.atleast_2d(result["estimate_u"], result["estimate"])
+    return left.T @ right
 
 
 def planted_table(cases, components):
-    """Errors are ‖Ŝ − S‖²/‖S‖². Spread is the rms error over the rms sd, and should be 1.
+    """Errors are ‖Ŝ − S‖²/‖S‖². Spread is the rms error over the rms sd, and should be 1. Excess
+    is the mean of `loadings_sure` less the share of loadings that are there, and should be 0.
 
     Each case is drawn until so many `components` have been seen, since rank one varies most.
     """
-    errors = "Target", "Ours", "Expected", "PCA"
-    header("Factors, rank", *errors, "Cover u", "Spread u", "Cover v", "Spread v", "Time", "SVD's")
+    errors = "Target", "amp", "Expected", "pca", "Ideal PCA"
+    covers = "Cover u", "Spread u", "Cover v", "Spread v", "Excess", "Found"
+    header("Factors, rank", *errors, *covers, "Seconds", "pca's")
     for name, case in cases.items():
-        results, rank = [], len(case.strengths)
-        for draw in range(-(-components // rank)):
-            rng = np.random.default_rng([draw, *name.encode()])
-            signal = case.signal(rng)
-            matrix = signal + rng.standard_normal(case.shape)
-            fit, seconds = timed(fit_factors, matrix, rank)
-            pca, baseline = timed(shrunk_pca, matrix, rank)
-            ours = error(fit.left.mean @ fit.right.mean.T, signal)
-            left = calibration(fit.left, fit.right, signal)
-            right = calibration(fit.right, fit.left, signal.T)
-            results.append([ours, fit.error, error(pca, signal), *left, *right, seconds, baseline])
-        row(name, case.target, *np.mean(results, axis=0))
+        draws = range(-(-components // len(case.strengths)))
+        results = [measure(case, np.random.default_rng([draw, *name.encode()])) for draw in draws]
+        *means, seconds, baseline = np.nanmean(results, axis=0)
+        row(name, *(f"{x:.3f}" for x in (case.target, *means)), f"{seconds:.1f}", f"{baseline:.1f}")
 
 
 def synthetic():
@@ -184,69 +202,70 @@ def tall():
     planted_table({"clusters and sparse at 100,000 × 100, 10": TALL}, components=10)
 
 
-def levelled(matrix, rank):
-    """The matrix, centred and with unit noise in each row and column, and their gains."""
-    rows, columns = np.ones(len(matrix)), 1 / matrix.std(0)
-    for _ in range(2):
-        left, values, right = np.linalg.svd(scaled(matrix, rows, columns), full_matrices=False)
-        squares = (left[:, rank:] * values[rank:] @ right[rank:]) ** 2
-        columns = columns / np.sqrt(squares.mean(0))
-        # Each row's variance leans towards 1, since it rests on few columns.
-        rows = rows / np.sqrt(
-            (np.sum(squares / squares.mean(0), axis=1) + 20) / (len(columns) + 20)
-        )
-    return scaled(matrix, rows, columns), rows, columns
+def standardised(matrix):
+    filled = np.where(np.isnan(matrix), np.nanmean(matrix, axis=0), matrix)
+    return (filled - filled.mean(0)) / filled.std(0)
 
 
-def scaled(matrix, rows, columns):
-    return (matrix - np.average(matrix, axis=0, weights=rows**2)) * np.outer(rows, columns)
-
-
-def split(matrix, axis, size, rank, rng):
-    """A levelled part with its gains, and the top subspace of the rest along the shared side."""
+def split(matrix, axis, size, rng):
+    """A random part of the rows or of the columns, and the rest, without constant columns."""
     matrix = matrix[rng.permutation(len(matrix))][:, rng.permutation(matrix.shape[1])]
+    parts = np.split(matrix, [size], axis=int(axis == "columns"))
+    varied = [np.nanstd(part, axis=0) > 0 for part in parts]
     if axis == "rows":
-        varies = matrix[:size].std(0) > 0
-        part, rows, columns = levelled(matrix[:size, varies], rank)
-        rest = scaled(matrix[size:, varies], np.ones(len(matrix) - size), columns).T
-    else:
-        matrix = matrix[:, matrix.std(0) > 0]
-        part, rows, columns = levelled(matrix[:, :size], rank)
-        _, _, gains = levelled(matrix[:, size:], rank)
-        rest = scaled(matrix[:, size:], rows, gains)
-    return part, rows, columns, np.linalg.svd(rest, full_matrices=False)[0][:, :rank]
+        varied = [varied[0] & varied[1]] * 2
+    return [part[:, kept] for part, kept in zip(parts, varied, strict=True)]
+
+
+def subspace(method, matrix, axis, rank):
+    """The factors along the side that was not split: a command's, or a scikit-learn model's."""
+    if isinstance(method, str):
+        result = spikecli.run(method, data=matrix, rank=rank)
+        return result["scores"] if axis == "columns" else result["loadings"].T
+    model = method.set_params(n_components=rank, random_state=0)
+    with warnings.catch_warnings(action="ignore"):
+        scores = model.fit_transform(standardised(matrix))
+    return scores if axis == "columns" else model.components_.T
+
+
+def agreement(first, second):
+    """The mean cos² between two subspaces."""
+    return np.sum((np.linalg.qr(first).Q.T @ np.linalg.qr(second).Q) ** 2) / first.shape[1]
 
 
 def real():
-    """Mean sin² between a part's subspace and that of the rest, which has its own error too."""
-    from sklearn.decomposition import PCA, FactorAnalysis, SparsePCA
-
-    header("Data", "Rank", "Ours", "PCA", "SparsePCA", "FactorAnalysis", "Structure", "Caveat")
-    for name, (axis, size, rank) in REAL.items():
-        matrix = np.load(Path(os.environ["SPIKECLI_DATA"]) / f"{name}.npz")["X"].astype(float)
-        matrix = np.where(np.isnan(matrix), np.nanmean(matrix, axis=0), matrix)
-        if name.startswith("sp500"):  # unadjusted splits are not returns
-            matrix = np.clip(matrix, *np.quantile(matrix, [0.002, 0.998], axis=0))
-        results = []
+    """Mean sin² between a part's subspace and that of classical PCA on the standardised rest."""
+    rivals = PCA(), SparsePCA(max_iter=20), FactorAnalysis()
+    header("Data", "Part", "Rank", "amp", "pca", "PCA", "SparsePCA", "FactorAnalysis")
+    matrices = real_matrices()
+    for name in (name for name in REAL if name in matrices):
+        (axis, size, rank), errors = REAL[name], []
         for draw in range(SPLITS):
-            part, rows, columns, truth = split(
-                matrix, axis, size, rank, np.random.default_rng(draw)
-            )
-            fit = fit_factors(part, rank, row_gains=rows, column_gains=columns)
-            side = fit.right if axis == "rows" else fit.left
-            found = [side.mean]
-            for rival in (PCA(rank), SparsePCA(rank, max_iter=20), FactorAnalysis(rank)):
-                with warnings.catch_warnings(action="ignore"):
-                    rival.set_params(random_state=0).fit(part)
-                # The part is centred with weights, which a rival's plain centring would undo.
-                scores = rival.transform(part) - rival.transform(0 * part[:1])
-                found.append(rival.components_.T if axis == "rows" else scores)
-            bases = [np.linalg.qr(each).Q for each in found]
-            results.append([1 - np.sum((basis.T @ truth) ** 2) / rank for basis in bases])
-        row(name, rank, *np.mean(results, axis=0), side.structure.kind, fit.caveat or "")
+            part, rest = split(matrices[name], axis, size, np.random.default_rng(draw))
+            truth = subspace(PCA(), rest, axis, rank)
+            found = (subspace(method, part, axis, rank) for method in ("amp", "pca", *rivals))
+            errors.append([1 - agreement(each, truth) for each in found])
+        row(name, f"{size} {axis}", rank, *(f"{x:.3f}" for x in np.mean(errors, axis=0)))
+
+
+def genotypes():
+    """The same for hapmap3, less the error of the reference, which has few markers itself.
+
+    The errors of disjoint markers are independent, so agreements multiply. With B and C the halves
+    of the rest, a part's agreement with the truth is √(its with B · its with C / B's with C).
+    """
+    if (matrix := real_matrices().get("hapmap3")) is None:
+        return
+    (axis, size, rank), errors = REAL["hapmap3"], []
+    for draw in range(SPLITS):
+        part, rest = split(matrix, axis, size, np.random.default_rng(draw))
+        halves = [subspace(PCA(), half, axis, rank) for half in np.array_split(rest, 2, axis=1)]
+        found = [subspace(method, part, axis, rank) for method in ("amp", "pca", PCA())]
+        products = np.array([[agreement(each, half) for half in halves] for each in found]).prod(1)
+        errors.append(1 - np.sqrt(products / agreement(*halves)))
+    header("Data", "amp", "pca", "PCA")
+    row("hapmap3, against the truth", *(f"{x:.3f}" for x in np.mean(errors, axis=0)))
 
 
 if __name__ == "__main__":
-    for part in (synthetic, tall, real):
-        if not sys.argv[1:] or any(word in part.__name__ for word in sys.argv[1:]):
-            part()
+    run(synthetic, tall, real, genotypes)

@@ -7,6 +7,7 @@ EXAMPLES = {
     ),
     "amp": (
         "amp --prior sign --delta 1 --p 1e6",
+        "amp --data Y.csv --scores scores.csv --prior-u clusters",
         "amp --data Y.csv --examples clean.npy --estimate v.csv",
     ),
     "lamp": (

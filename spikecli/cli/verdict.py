@@ -18,7 +18,7 @@ def print_verdicts(result: Result) -> None:
         # Piped output keeps a sentence to a line, so that it can be searched.
         console.print(row.get("note") or row["status"], soft_wrap=not console.is_terminal)
         if row["status"] == "iteration_limit":
-            console.print("It stopped at the step limit, before it had converged.")
+            console.print(f"It stopped after {row['iterations']} steps, before it had converged.")
         if "p_values" in values and row["method"] != "rie":
             console.print()
             Console(width=200, highlight=False).print(_components(values))

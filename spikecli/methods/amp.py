@@ -1,5 +1,7 @@
 """`amp`: approximate message passing."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,9 @@ from scipy.special import logit
 from spikecli.core.bayes import amp, fixed_points
 from spikecli.core.bayes.state_evolution import CEILING, ModelBatch
 from spikecli.core.data.guided import run_amp
-from spikecli.core.data.whitened import Whitened
+from spikecli.core.data.learned import learned_components
+from spikecli.core.data.prepare import LEAST_ROWS
+from spikecli.core.data.whitened import Assumptions, Whitened, whiten
 from spikecli.core.linalg.iteration import IterationResult
 from spikecli.core.priors.gaussian import Mixture
 from spikecli.core.priors.generative import LayeredPrior
@@ -17,33 +21,80 @@ from spikecli.core.types import Floats, Schedule
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
 from spikecli.files.table import Table
-from spikecli.methods.base import Context, Inputs, Point
-from spikecli.methods.data import components
+from spikecli.methods.base import Context, Cost, Export, Inputs, Point
+from spikecli.methods.data import components, learned, request
+from spikecli.methods.rank_one import simulation, sizes
 from spikecli.methods.rank_one.estimator import Estimator
 from spikecli.methods.rank_one.simulation import Instance, overlap2
 from spikecli.spec.rank_one import AmpOptions
+
+_LEARNING_COPIES = 3
+"""Arrays of the matrix's size that learning the priors adds to the noise model's."""
+_LEARNING_SECONDS = 0.5
+"""Its time for the search, and as much again for each million entries."""
 
 
 class Amp(Estimator[AmpOptions]):
     def fit(self, examples: Floats) -> Mixture:
         return fit_mixture(examples)
 
+    def defaults(self, corners: Sequence[AmpOptions], inputs: Inputs) -> dict[str, list[Any]]:
+        first, defaults = corners[0], super().defaults(corners, inputs)
+        learns = not first.data and any(options.learns_factors for options in corners)
+        if learns and sizes.given_length(first, inputs) is None:
+            defaults["p"] = [simulation.DENSE_UP_TO]
+        return defaults
+
     def check(self, options: AmpOptions, inputs: Inputs) -> None:
+        if options.data and options.learns_factors:
+            learned.check(options, inputs)
+            sizes.image_shape(options, inputs)
+            return
         super().check(options, inputs)
-        if options.init == "informed" and options.spikes and options.weights:
+        if options.learns_factors:
+            p = sizes.length(options, inputs)
+            if options.sampler == "lazy":
+                raise InputError("learning the prior needs the dense sampler", "sampler")
+            if min(p, simulation.samples(options, p)) < LEAST_ROWS:
+                raise InputError(f"learning the prior needs {LEAST_ROWS} rows and columns", "p")
+        elif options.init == "informed" and options.spikes and options.weights:
             raise InputError("an informed start needs the hidden layers, which spikes lack", "init")
         if (options.rank or 1) > 1:
             raise InputError("amp finds one spike with this prior; lamp finds several", "rank")
 
+    def cost(self, options: AmpOptions, inputs: Inputs) -> Cost:
+        cost = super().cost(options, inputs)
+        if not options.learns_factors or not (options.data or options.trials):
+            return cost
+        if options.data:
+            entries = math.prod(inputs[options.data].shape)
+        else:
+            p = sizes.length(options, inputs)
+            entries = p * simulation.samples(options, p)
+        copies = _LEARNING_COPIES if options.data else _LEARNING_COPIES + request.COPIES
+        return cost._replace(
+            seconds=cost.seconds + _LEARNING_SECONDS * (1 + entries / 1e6),
+            memory=cost.memory + 8 * copies * entries,
+        )
+
+    def export(self, name: str, options: AmpOptions, inputs: Inputs) -> Export | None:
+        export = super().export(name, options, inputs)
+        if export and name == "scores" and "cluster_count" not in options.unused():
+            return export._replace(beside=("cluster", "cluster_probability"))
+        return export
+
+    def counts(self, options: AmpOptions) -> bool:
+        return options.learns_factors
+
     def theory(self, options: AmpOptions, prior: LayeredPrior, batch: ModelBatch) -> Values:
-        informed = options.init == "informed"
+        informed = options.init == "informed" and not options.learns_factors
         start = np.array([CEILING if informed else fixed_points.UNINFORMED])
         x = fixed_points.follow(batch, start).x
         values: Values = {
             "theory_overlap2": batch.overlap(x)[0, -1] / prior.rho,
             "theory_mse": batch.error(x)[0, -1],
         }
-        if options.path:
+        if options.path and not options.learns_factors:
             # A start with no information still has the overlap of its mean, and that of chance.
             shares = np.array([level.mean**2 / level.rho for level in prior.levels])
             start = np.where(informed, CEILING, logit(shares + (1 - shares) / options.p))
@@ -60,6 +111,8 @@ class Amp(Estimator[AmpOptions]):
         context: Context,
     ) -> tuple[Floats, Values]:
         options, (matrix, model, truth) = point.options, instance
+        if options.learns_factors:
+            return _without_prior(options, instance)
         schedule, path = _schedule(options, steps, theory["theory_overlap2"]), []
 
         def watch(step: int, estimate: Floats) -> None:
@@ -79,11 +132,29 @@ class Amp(Estimator[AmpOptions]):
     def analyse(
         self, options: AmpOptions, table: Table, whitened: Whitened, context: Context
     ) -> Values:
+        if options.learns_factors:
+            return learned.analyse(options, table, whitened)
         prior = context.prepared.network_for_data(options, table.shape[1])
         schedule, rng = _schedule(options, options.max_iter), np.random.default_rng(options.seed)
         guided = run_amp(whitened, prior, schedule, rng, context.on_step)
         values = components.guided_values(options, table, whitened, guided)
         return values | {"damping": schedule.damping}
+
+
+def _without_prior(options: AmpOptions, instance: Instance) -> tuple[Floats, Values]:
+    """The estimator for data, told the noise and, since it sets the scale of v, the size of u."""
+    matrix, model, _ = instance
+    p, symmetric = matrix.shape[1], model.geometry.symmetric
+    y = matrix.to_array() * p**0.5
+    known = Assumptions(symmetric, center=False, white=True, delta=model.delta)
+    whitened = whiten((y + y.T) / 2 if symmetric else y, known, merge_columns=False)
+    found = learned_components(whitened, 1, max_steps=learned.step_limit(options))
+    scale = p**0.25 if symmetric else (p / model.prior_u.rho) ** 0.5
+    details: Values = {
+        "detected": found.fit.found > 0,
+        "loadings_structure": learned.kind(found.column_structure),
+    }
+    return scale * found.fit.shrunk.right[:, 0], learned.progress(found) | details
 
 
 def _schedule(options: AmpOptions, steps: int, overlap: Any = None) -> Schedule:

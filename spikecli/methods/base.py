@@ -64,12 +64,14 @@ class Export(NamedTuple):
     `shape` gives each dimension, in order, with an upper bound of its length, so that a format
     that cannot hold the array is refused before computing. `from_values` derives the array from
     the point's stored values instead, and is not called for a failed point. `from_prepared` makes
-    one array for the whole run, from what `Method.prepare` returned.
+    one array for the whole run, from what `Method.prepare` returned. `beside` names values,
+    one for each row, that a table of the array gets as its last columns.
     """
 
     shape: Mapping[str, int]
     from_values: Callable[[Values], Array | None] | None = None
     from_prepared: Callable[[Any], Array] | None = None
+    beside: tuple[str, ...] = ()
 
 
 class Method(Generic[OptionsT]):

@@ -42,9 +42,8 @@ def blocks(result: Result) -> list[Block]:
         if stored(result, "spectrum", row) is not None:
             found.append(Block(partial(_scree, result, row)))
         if stored(result, "scores", row) is not None:
-            found.append(
-                Block(partial(_scores, result, row), 5.6 if row.get("colored_by") else 4.6)
-            )
+            width = 4.6 + bool(_colors(result, row)[1]) + 3.8 * _is_compared(result, row)
+            found.append(Block(partial(_scores, result, row), width))
         if row["method"] != "rie":
             found += _loading_blocks(result, row)
     return found
@@ -103,11 +102,32 @@ def _scores(result: Result, row: Row, part: SubFigure) -> None:
         names = [_name(result, row, index) for index in range(scores.shape[1])]
         _images(scores.T[:_MOST_CURVES], names, height, "Scores", part)
         return
-    axes = part.subplots()
-    scatter_scores(axes, scores, stored(result, "row_color", row), row.get("colored_by"))
+    colors, key = _colors(result, row)
+    *beside, axes = part.subplots(1, 1 + _is_compared(result, row), squeeze=False)[0]
+    scatter_scores(axes, scores, colors, key)
     names = [_name(result, row, index) for index in range(min(scores.shape[1], 2))]
     axes.set(xlabel=names[0] if names[1:] else "row", ylabel=names[-1])
-    axes.set_title(caption(result, row, "Scores"))
+    axes.set_title(caption(result, row, "AMP's scores" if beside else "Scores"))
+    for other in beside:
+        scatter_scores(other, stored(result, "pca_scores", row), colors, None)
+        other.set(xlabel="PC1" if names[1:] else "row", ylabel=f"PC{len(names)}")
+        other.set_title(caption(result, row, "PCA's scores"))
+
+
+def _is_compared(result: Result, row: Row) -> bool:
+    """Whether PCA's scores are drawn beside AMP's. Without a learned prior they are alike."""
+    has_both = row.get("scores_structure") and stored(result, "pca_scores", row) is not None
+    return bool(has_both and not row.get("score_image_rows"))
+
+
+def _colors(result: Result, row: Row) -> tuple[Any, str | None]:
+    """Each row's label, or else its cluster, and the name of that."""
+    clusters = stored(result, "cluster", row)
+    if row.get("colored_by") or clusters is None:
+        return stored(result, "row_color", row), row.get("colored_by")
+    digits = len(str(row["clusters_found"]))  # so that the key is in order
+    names = ["" if np.isnan(number) else f"{number:{digits}.0f}" for number in clusters]
+    return np.array(names, object), "cluster"
 
 
 def scatter_scores(axes: Axes, scores: Any, colors: Any, name: str | None) -> None:

@@ -46,10 +46,13 @@ def _panel(plan: Plan, rows: list[Row], part: SubFigure) -> None:
     for members, (name, color, marker) in zip(series, looks, strict=True):
         first = members[0]
         label = ", ".join(describe(key, first[key]) for key in keys if first.get(key) is not None)
+        if _learns(first) and "assumed_prior" not in keys:
+            label = f"{label or name}, learned prior"
         fine = _matching(plan.smooth, first, [*plan.series, *plan.panels, *ALGORITHMS])
         _series(axes, plan, members, fine or members, Look(label or name, color, marker))
     if axes.containers and has(rows, f"theory_{plan.y}"):
-        axes.plot([], [], color=looks[0].color if len(looks) == 1 else GREY, label="theory")
+        theory = "theory, with the true prior" if any(map(_learns, rows)) else "theory"
+        axes.plot([], [], color=looks[0].color if len(looks) == 1 else GREY, label=theory)
     _baselines(axes, plan, rows)
     if plan.x == "delta":
         mark_thresholds(
@@ -63,6 +66,10 @@ def _panel(plan: Plan, rows: list[Row], part: SubFigure) -> None:
         )
     _finish(axes, plan, rows)
     legend(axes, f"{len(series)} of {len(every)}" if len(series) < len(every) else None)
+
+
+def _learns(row: Row) -> bool:
+    return bool(row["method"] == "amp" and row.get("assumed_prior") == "learned")
 
 
 def legend(axes: Axes, heading: str | None = None) -> None:

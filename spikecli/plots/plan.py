@@ -10,6 +10,8 @@ from spikecli.plots.style import describe, plain
 from spikecli.spec.run import Figure as FigureOptions
 
 ALGORITHMS = ("method", "estimator")
+VARIANTS = ("init", "assumed_prior")
+"""Settings of AMP whose curves belong in one panel with the other algorithms."""
 SAMPLING = ("p", "m", "seed", "sampler", "max_iter", "tol", "damping")
 _PANEL_KEYS = ("prior", "model", "signal", "channel")
 _ERRORS = ("mse", "theory_mse", "mmse_v", "estimated_mse")
@@ -56,7 +58,7 @@ def make_plan(results: Sequence[Result], options: FigureOptions) -> Plan | None:
     if options.panels:
         panels = [options.panels]
     elif varying(rows, set(rest) & set(ALGORITHMS)):
-        panels = [key for key in rest if key not in (*ALGORITHMS, "init", *SAMPLING)]
+        panels = [key for key in rest if key not in (*ALGORITHMS, *VARIANTS, *SAMPLING)]
     else:
         panels = [key for key in rest if key in _PANEL_KEYS] if len(rest) > 1 else []
     series = ["result", *(key for key in rest if key not in panels)]

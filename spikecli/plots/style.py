@@ -140,6 +140,8 @@ def describe(name: str, value: Any) -> str:
         return look(value).label
     if name == "result":
         return str(value)
+    if name == "assumed_prior":
+        return f"{value} prior"
     if name == "model" or (name == "signal" and value in ("wishart", "wigner")):
         return str(value).capitalize() + " signal" * (name == "signal")
     if name in ("prior", "activation", "signal", "channel", "init"):

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from spikecli.errors import InputError
 from spikecli.files.export import FORMATS, TABLE_FORMATS, Captions, check_format
 from spikecli.files.machine import gigabytes, usable_memory
@@ -21,6 +23,11 @@ def data_labels(data: Table | None) -> dict[str, tuple[str, ...]]:
         return {}
     given = {"row": data.row_labels, "column": data.column_labels, "column_2": data.column_labels}
     return {dim: labels for dim, labels in given.items() if labels}
+
+
+def _cell(number: float) -> float | None:
+    """A number as a table should show it: a label without a decimal point, and a gap as empty."""
+    return None if math.isnan(number) else int(number) if number.is_integer() else number
 
 
 class Exporter:
@@ -62,7 +69,14 @@ class Exporter:
         array = self._array(result, prepare)
         if array is None:
             return None
-        return array, self._captions(dict(zip(array.dims, array.data.shape, strict=True)))
+        captions = self._captions(dict(zip(array.dims, array.data.shape, strict=True)))
+        export = self._exports[0]
+        if export and export.beside and self.suffix in TABLE_FORMATS:
+            columns = [[*map(_cell, result[name].tolist())] for name in export.beside]
+            array = array._replace(data=np.hstack([array.data, np.array(columns, object).T]))
+            headings = {array.dims[1]: (*captions.labels[array.dims[1]], *export.beside)}
+            captions = captions._replace(labels={**captions.labels, **headings})
+        return array, captions
 
     def _array(self, result: Result, prepare: Callable[[Point[Any]], Any]) -> Array | None:
         for point, export in zip(self._points[::-1], self._exports[::-1], strict=True):

@@ -50,7 +50,7 @@ class DataOptions(Options):
         "Components to return, whether or not they are detected.",
         "Your data",
         ge=1,
-        shown_default="those found, and at least 2; with a prior, 1",
+        shown_default="those found, and at least 2; with a prior of v alone, 1",
     )
     color: str | None = setting(
         None,

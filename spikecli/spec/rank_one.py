@@ -8,6 +8,7 @@ from spikecli.spec.schema import Count, Name, Options, one_of, setting
 
 SEPARABLE = ("gaussian", "rademacher", "gauss-bernoulli", "sparse-rademacher", "bernoulli")
 SPARSE = frozenset(SEPARABLE[2:])
+LEARNED, CLUSTERS = "learned", "clusters"
 _PRIOR_KEYS = ("prior", "alpha", "hidden", "latent", "sparsity", "covariance", "eigenvalues")
 _SEED_KEYS = (
     *("model", "beta", "prior", "alpha", "hidden", "latent", "prior_u", "sparsity", "covariance"),
@@ -32,6 +33,7 @@ class ModelOptions(Options):
         f"{', '.join(SEPARABLE)}. Or covariance.",
         "Model",
         sweep=True,
+        shown_default="linear; for amp on data, learned",
     )
     alpha: float = setting(
         2.0, "Compression p/k; 0 is the separable limit.", "Model", sweep=True, ge=0, le=1e8
@@ -40,7 +42,13 @@ class ModelOptions(Options):
         None, "Hidden widths over k, such as 2/3.", "Model", sweep=True, shown_default="1 each"
     )
     latent: Name = setting("gaussian", "Separable prior of the latent z.", "Model", sweep=True)
-    prior_u: Name = setting("gaussian", "Separable prior of u (Wishart).", "Model", sweep=True)
+    prior_u: Name = setting(
+        "gaussian",
+        "Separable prior of u (Wishart). For amp on data, that of the scores, or clusters.",
+        "Model",
+        sweep=True,
+        shown_default="gaussian; for amp on data, learned",
+    )
     sparsity: float = setting(
         0.1, "Share of non-zero entries in a sparse prior.", "Model", sweep=True, ge=1e-6, le=1
     )
@@ -125,7 +133,15 @@ class EstimatorOptions(DataOptions, ModelOptions):
     spikes: str | None = setting(
         None, "Simulate with this file's rows as spikes, one per trial.", "Simulation", kind="file"
     )
-    max_iter: Count = setting(500, "Step limit.", "Algorithm", sweep=True, ge=1, le=1_000_000)
+    max_iter: Count = setting(
+        500,
+        "Step limit.",
+        "Algorithm",
+        sweep=True,
+        ge=1,
+        le=1_000_000,
+        shown_default="500; 30 where amp learns from the matrix",
+    )
     tol: float = setting(
         1e-4, "Relative change at which to stop.", "Algorithm", sweep=True, ge=1e-12, lt=1
     )
@@ -225,9 +241,55 @@ class AmpOptions(EstimatorOptions):
         shown_default="0.1 to 0.3 as the signal grows; 0.5 with a learned prior",
     )
     path: bool = setting(False, "Store and draw the overlap at each step.", "Extras")
+    assumed_prior: Annotated[str, *one_of("assumed prior", "true", LEARNED)] | None = setting(
+        None,
+        "learned: AMP is not told the prior, and learns it from each simulated matrix.",
+        "Algorithm",
+        sweep=True,
+        shown_default="true",
+    )
+    cluster_count: Count | None = setting(
+        None,
+        "The number of clusters, for --prior-u clusters.",
+        "Your data",
+        ge=2,
+        shown_default="the count that fits best",
+    )
+
+    @property
+    def learns_factors(self) -> bool:
+        """Whether AMP fits the priors of both factors to the matrix, as far as they are not given.
+
+        On data, a prior of v alone asks for one spike like it, unless the rank says otherwise.
+        """
+        if not self.data:
+            return self.assumed_prior == LEARNED
+        if self.learns or self.weights:
+            return False
+        if "prior" not in self.model_fields_set or self.prior == LEARNED:
+            return True
+        asks_more = "prior_u" in self.model_fields_set or (self.rank or 1) > 1
+        return asks_more and not self.is_generative and self.prior != "covariance"
 
     def unused(self) -> dict[str, str]:
         unused = super().unused()
+        if self.learns_factors:
+            unused = self._unused_when_learning(unused)
         if self.data:
-            unused |= dict.fromkeys(("init", "path"), "on data, where the truth is unknown")
+            idle = ("init", "path", "assumed_prior")
+            unused |= dict.fromkeys(idle, "on data, where the truth is unknown")
+        if not self.data or self.prior_u != CLUSTERS or "prior_u" in unused:
+            unused["cluster_count"] = "unless prior_u is clusters, on data"
+        return unused
+
+    def _unused_when_learning(self, unused: dict[str, str]) -> dict[str, str]:
+        why, given = "when amp learns the priors from the matrix", self.model_fields_set
+        unused |= dict.fromkeys(("init", "path", "damping", "tol", *{"max_iter"} - given), why)
+        if self.data or self.spikes:  # no spike is drawn from a prior
+            unused |= dict.fromkeys((*_PRIOR_KEYS, "weights"), why)
+        if self.data:
+            for key in given & {"prior", "prior_u"}:
+                del unused[key]
+            if {self.prior, self.prior_u} & SPARSE:
+                del unused["sparsity"]
         return unused

@@ -1,15 +1,21 @@
 """AMP with learned priors on a user's matrix: the library, and the command."""
 
+import csv
 import pickle
 
 import numpy as np
 import pytest
 
+import spikecli
 from spikecli.core.data.learned import learned_components
 from spikecli.core.data.whitened import Assumptions, whiten
 from spikecli.core.factors.search import Clusters
+from spikecli.core.priors.separable import SEPARABLE
 from spikecli.core.rmt.decomposition import Decomposition
-from tests.data.matrices import graph, uneven, with_gaps
+from spikecli.errors import InputError
+from spikecli.plots.figure import draw_figure
+from tests.data.matrices import graph, note, planted, uneven, with_gaps
+from tests.helpers import symmetric_noise
 
 
 @pytest.fixture
@@ -132,3 +138,108 @@ def test_a_large_matrix_is_not_decomposed_in_full(rng, monkeypatch):
     monkeypatch.delattr(Decomposition, "of")
     found = learned_components(whitened)
     assert error(found.fit, signal) < 0.5 * error(found.pca, signal)
+
+
+def test_fewer_components_than_were_found_are_the_leading_axes(rng):
+    right = rng.standard_normal((120, 3)) * (rng.random((120, 3)) < 0.1)
+    left = rng.standard_normal((200, 3)) + 2 * rng.standard_normal((200, 1))
+    values = left @ right.T + rng.standard_normal((200, 120))
+    first, whole = (
+        learn(values, rank=1),
+        learn(values, right_prior=SEPARABLE["gauss-bernoulli"](0.1)),
+    )
+    assert (first.fit.loadings[0] @ first.pca.loadings[0]) ** 2 > 0.95
+    assert (whole.fit.loadings[0] @ first.pca.loadings[0]) ** 2 < 0.8
+
+
+def test_where_no_prior_is_learned_the_fit_and_the_new_scores_are_pcas(rng):
+    values = planted(40, 12, [5, 3], rng)
+    whitened = whiten(values, Assumptions(white=True))
+    found = learned_components(whitened)
+    assert (found.caveat, found.uncertainty) == ("noise_free", None)
+    rows = (whitened.prepared.x - whitened.means) / np.outer(*whitened.noise.scales)
+    scores = found.score_rows(rows, whitened.noise.scales.rows)
+    np.testing.assert_allclose(scores, found.fit.scores, atol=1e-6)
+
+
+def test_the_command_needs_no_prior_and_exports_the_clusters(rng):
+    labels, signal = grouped(rng, 200, 100, 4)
+    values = signal + rng.standard_normal(signal.shape)
+    values[7] = np.nan
+    result = spikecli.run("amp", data=values, prior_u="clusters", scores="s.csv", out="r.h5")
+    for words in ("3 clusters", "loadings are sparse", "less squared error than PCA"):
+        assert words in note(result)
+    assert "prior" not in result.spec
+    assert result["expected_error"] < 0.5 * result["pca_expected_error"]
+    assert result["scores_sd"].shape == result["pca_scores"].shape == (200, 2)
+    with open("s.csv") as stream:
+        lines = list(csv.DictReader(stream))
+    assert [float(line["PC2"]) for line in lines] == result["scores"][:, 1].tolist()
+    assert lines.pop(7)["cluster"] == ""
+    pairs = set(zip((line["cluster"] for line in lines), np.delete(labels, 7), strict=True))
+    assert sorted(cluster for cluster, _ in pairs) == ["1", "2", "3"]
+    titles = {axes.get_title() for axes in draw_figure([result]).axes}
+    assert {"PCA's scores", "AMP's scores"} <= titles
+
+
+def test_a_known_prior_gives_one_spike_unless_more_is_asked(rng):
+    signs = rng.choice([-1.0, 1.0], (150, 2))
+    values = 0.3 * rng.standard_normal((200, 2)) @ signs.T + rng.standard_normal((200, 150))
+    assert spikecli.run("amp", data=values, prior="rademacher")["estimate"].shape == (150,)
+    for more in ({"rank": 2}, {"prior_u": "learned"}):
+        loadings = spikecli.run("amp", data=values, prior="rademacher", **more)["loadings"]
+        assert np.abs(np.sign(loadings) @ signs).max(axis=1).min() > 0.95 * 150
+    scores = spikecli.run("amp", data=values.T, prior_u="rademacher")["scores"]
+    assert np.abs(np.sign(scores).T @ signs).max(axis=1).min() > 0.95 * 150
+
+
+def test_a_symmetric_matrix_keeps_its_negative_eigenvalue(rng):
+    factor = rng.standard_normal((200, 2)) * (rng.random((200, 2)) < 0.2)
+    factor /= np.linalg.norm(factor, axis=0)
+    signal = factor * [3.5, -2.5] @ factor.T * 200**0.5
+    result = spikecli.run("amp", data=signal + symmetric_noise(200, rng), denoised="d.npy")
+    denoised = np.load("d.npy")
+    np.testing.assert_allclose(denoised, denoised.T, atol=0.02)
+    assert np.sum((denoised - signal) ** 2) < 0.15 * np.sum(signal**2)
+    assert "negative eigenvalue: PC2" in note(result)
+
+
+def test_a_covariance_matrix_has_sds_for_its_variables(rng):
+    values = grouped(rng, 300, 100, 4)[1] + rng.standard_normal((300, 100))
+    result = spikecli.run("amp", data=np.cov(values.T), samples=300)
+    assert result["loadings_structure"] == "sparse"
+    np.testing.assert_allclose(
+        result["scores_sd"] * result["loadings"].T, result["scores"] * result["loadings_sd"].T
+    )
+
+
+@pytest.mark.parametrize(("model", "delta"), [("wigner", 0.02), ("wishart", 0.04)])
+def test_a_learned_prior_nears_the_true_one_on_the_same_draws(model, delta):
+    settings = {"model": model, "prior": "sparse-rademacher", "sparsity": 0.25, "delta": delta}
+    settings |= {"p": 400, "trials": 2}
+    told, learned = spikecli.run("amp", assumed_prior=["true", "learned"], **settings)["mse"]
+    np.testing.assert_array_equal(told, spikecli.run("amp", **settings)["mse"])
+    gain = spikecli.run("pca", **settings)["mse"] - told
+    assert np.mean(learned - told) < 0.3 * np.mean(gain)
+
+
+@pytest.mark.parametrize(
+    ("method", "settings", "message"),
+    [
+        ("lamp", {}, "amp with no --prior"),
+        ("amp", {"damping": 0.1}, "no effect when amp learns"),
+        ("amp", {"cluster_count": 3}, "unless prior_u is clusters"),
+        ("amp", {"prior_u": "clusters", "cluster_count": 9}, "only 9 rows"),
+        ("amp", {"prior_u": "rademacker"}, "did you mean 'rademacher'"),
+        ("amp", {"prior_u": "clusters", "prior": "rademacher"}, "one factor"),
+        ("amp", {"prior_u": "clusters", "samples": 50}, "holds no rows"),
+        ("amp", {"data": None, "assumed_prior": "learned", "sampler": "lazy"}, "dense sampler"),
+    ],
+)
+def test_settings_that_do_not_fit_are_refused(method, settings, message, rng):
+    data = np.eye(9) if "samples" in settings else symmetric_noise(9, rng)
+    settings = {
+        key: value for key, value in ({"data": data} | settings).items() if value is not None
+    }
+    with pytest.raises(InputError, match=message):
+        spikecli.run(method, **settings)

@@ -35,7 +35,7 @@ def principal_components(whitened: Whitened, rank: int | None = None) -> Fit:
     shrunk = _shrunk(whitened, rotation, weights @ (1 - spikes.left_loss))
     reliability = _reliability(whitened, spread, sizes, rotation)
     if (extra := rank - found) > 0:
-        plain += undetected(whitened, plain.right, spread, extra)
+        plain += _undetected(whitened, plain.right, spread, extra)
         shrunk += LowRank(*(np.zeros((len(side), extra)) for side in (plain.left, plain.right)))
 
     def padded(values: Floats, filler: float) -> Floats:
@@ -149,7 +149,7 @@ def _bulk_squares(whitened: Whitened) -> Floats:
     return values**2 * longer * whitened.noise.variance
 
 
-def undetected(whitened: Whitened, detected: Floats, spread: Floats, extra: int) -> LowRank:
+def _undetected(whitened: Whitened, detected: Floats, spread: Floats, extra: int) -> LowRank:
     """The next components, with standardised loadings orthogonal to the `detected` ones."""
     found = whitened.count.found
     left, values, right = whitened.spectrum.leading(found + extra).take(np.s_[found:])

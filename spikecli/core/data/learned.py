@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.data.components import principal_components, undetected
+from spikecli.core.data.components import principal_components
 from spikecli.core.data.findings import Finding
 from spikecli.core.data.fit import (
     Fit,
@@ -22,7 +22,7 @@ from spikecli.core.factors.fit import MAX_STEPS, fit_factors
 from spikecli.core.factors.output import PRESENT, Caveat, Factors, Groups
 from spikecli.core.factors.search import Clusters, Given
 from spikecli.core.factors.start import Svd
-from spikecli.core.linalg.low_rank import LowRank, orthonormal
+from spikecli.core.linalg.low_rank import LowRank
 from spikecli.core.priors.empirical.protocol import Structure
 from spikecli.core.priors.separable import Separable
 from spikecli.core.rmt.outliers import squared_cosine
@@ -49,17 +49,17 @@ class Learned:
     """A fit under learned priors. Every array covers all rows and columns of the original.
 
     fit: the components. The scores and loadings of detected ones are posterior means, which need
-        not be orthogonal. Those of the others are PCA's.
+        not be orthogonal. Those of the others are PCA's, and so are all if no prior was learned.
     pca: PCA's fit of the same rank, for comparison.
     score_rows: the scores of new rows. It pickles, and holds nothing of the size of the matrix.
-    uncertainty: None if nothing was detected, or if there is a `caveat`.
+    uncertainty: None if no prior was learned, or if there is a `caveat`.
     caveat: why sds cannot be trusted on this matrix.
     learned: how many components AMP estimated. The other detected ones are shrunk PCA's.
     row_structure, column_structure: what each side's prior looks like; None if none was learned.
     groups: each row's cluster, from 0, and its probability, if `Clusters` was the left prior. A row
         that was set aside has the label −1 and the probability NaN.
     error, pca_error: the expected squared error of the denoised, whitened matrix over the energy
-        of its signal, for this fit and for shrunk PCA. None if nothing was detected.
+        of its signal, for this fit and for shrunk PCA. None if no prior was learned.
     steps, status: how AMP ended. If it diverged, the fit is that of its last sound step.
     """
 
@@ -88,47 +88,32 @@ def learned_components(
 ) -> Learned:
     """The first `rank` components: by default those that were found, and at least two.
 
-    All that were found are fitted, so a smaller `rank` gives the first few of the same fit.
+    All that were found are fitted, and a smaller `rank` gives the leading axes of that fit.
     `left_prior` is that of the scores and `right_prior` that of the loadings: None to learn it, a
     `Separable` law that holds up to a scale and a shift, or `Clusters`. `seed` starts the search
     for clusters.
     """
-    pca, found = principal_components(whitened, rank), whitened.count.found
-    rank, is_grouped = len(pca.loadings), isinstance(left_prior, Clusters)
-    extra = _extra(whitened, rank)
-    if not found:
-        rows = whitened.prepared.rows
+    pca, rows = principal_components(whitened, rank), whitened.prepared.rows
+    is_grouped = isinstance(left_prior, Clusters)
+    if not pca.found:
         together = Groups(np.zeros(len(rows.kept), int), np.ones(len(rows.kept)))
-        scorer = RowScorer.of(whitened, None, extra, unit_loadings(whitened, extra.right)[1])
-        return Learned(pca, pca, scorer, groups=_all_groups(together, rows) if is_grouped else None)
+        groups = _all_groups(together, rows) if is_grouped else None
+        return Learned(pca, pca, RowScorer.of(whitened, pca), groups=groups)
 
-    factors = _fit(whitened, left_prior, right_prior, seed, max_steps)
-    left, right = factors.left.mean, factors.right.mean
-    means = _first(LowRank(left, right) + extra, rank)
-    # A component's share of the variance is that of the data along it, as for PCA.
-    projected = LowRank(whitened.matrix @ np.linalg.pinv(right).T, right) + extra
-    shrunk = _balanced(factors, whitened.prepared.symmetric)
-    shrunk += LowRank(0 * extra.left, 0 * extra.right)
-    fit = make_fit(
-        whitened,
-        found,
-        _first(projected, rank),
-        _first(shrunk, rank),
-        _statistics(whitened, factors, pca),
-        _negative(whitened, factors, rank),
-    )
-    norms, rows = unit_loadings(whitened, means.right)[1], whitened.prepared.rows
-    fit = replace(fit, scores=rows.expand(means.left * whitened.matrix.row_sd[:, None]) * norms)
+    factors = _fit(whitened, len(pca.loadings), left_prior, right_prior, seed, max_steps)
+    if not factors.learned:
+        return Learned(pca, pca, RowScorer.of(whitened, pca, factors), caveat=factors.caveat)
+    fit, norms = _as_fit(whitened, factors, pca)
     groups = factors.left.groups if is_grouped else None
     return Learned(
         fit,
         pca,
-        RowScorer.of(whitened, factors, extra, norms),
+        RowScorer.of(whitened, pca, factors, norms),
         _uncertainty(whitened, factors, fit, np.abs(norms)),
         factors.caveat,
         factors.learned,
-        factors.left.structure if factors.learned else None,
-        factors.right.structure if factors.learned else None,
+        factors.left.structure,
+        factors.right.structure,
         groups and _all_groups(groups, rows),
         factors.error,
         factors.pca_error,
@@ -138,7 +123,7 @@ def learned_components(
 
 
 def _fit(
-    whitened: Whitened, left_prior: Given, right_prior: Given, seed: int, max_steps: int
+    whitened: Whitened, rank: int, left_prior: Given, right_prior: Given, seed: int, max_steps: int
 ) -> Factors:
     prepared, matrix, spectrum = whitened.prepared, whitened.matrix, whitened.spectrum
     found = whitened.count.found
@@ -147,6 +132,10 @@ def _fit(
     row_gains = matrix.row_sd if prepared.is_graph else 1 / matrix.row_sd
     # A known law holds in the user's units. A learned one must not depend on them.
     in_units = isinstance(right_prior, Separable) and not prepared.symmetric
+    # Factors that are independent under a learned prior mix all the components, strong and weak.
+    # That means something only if the signal has a definite rank, and all of it is returned.
+    is_known = any(isinstance(prior, Separable) for prior in (left_prior, right_prior))
+    is_whole = found <= rank and 2 * whitened.count.clear > found
     return fit_factors(
         matrix.to_array(),
         found,
@@ -157,23 +146,40 @@ def _fit(
         row_gains=row_gains,
         column_gains=1 / (matrix.column_sd * prepared.unit) if in_units else None,
         column_weights=1 / column_spread(whitened),
+        principal=not (is_known or is_whole),
         left_prior=left_prior,
         right_prior=right_prior,
         max_steps=max_steps,
     )
 
 
-def _extra(whitened: Whitened, rank: int) -> LowRank:
-    """PCA's components beyond those that were found."""
-    if (count := rank - whitened.count.found) <= 0:
-        return LowRank.zero(*whitened.prepared.shape)
-    spread = column_spread(whitened)
-    detected = orthonormal(whitened.leading.right / spread[:, None]) * spread[:, None]
-    return undetected(whitened, detected, spread, count)
+def _as_fit(whitened: Whitened, factors: Factors, pca: Fit) -> tuple[Fit, Floats]:
+    """PCA's fit with the factors in place of its detected components, and what their left sides
+    were multiplied by to become scores."""
+    prepared, matrix, right = whitened.prepared, whitened.matrix, factors.right.mean
+    # A component's share of the variance is that of the data along it, as for PCA.
+    projected = LowRank(matrix @ np.linalg.pinv(right).T, right)
+    count = min(pca.found, len(pca.loadings))
+    negative = _negative(whitened, factors, count)
+    shrunk, statistics = _balanced(factors, prepared.symmetric), _statistics(whitened, factors)
+    ours = make_fit(whitened, pca.found, projected, shrunk, statistics, negative)
+    norms = unit_loadings(whitened, right)[1]
+    scores = prepared.rows.expand(factors.left.mean * matrix.row_sd[:, None]) * norms
 
+    def joined(first: Floats, rest: Floats) -> Floats:
+        return np.concatenate([first[..., :count], rest[..., count:]], axis=-1)
 
-def _first(components: LowRank, rank: int) -> LowRank:
-    return LowRank(components.left[:, :rank], components.right[:, :rank])
+    fit = replace(
+        ours,
+        scores=joined(scores, pca.scores),
+        loadings=joined(ours.loadings.T, pca.loadings.T).T,
+        shrunk=LowRank(
+            joined(ours.shrunk.left, pca.shrunk.left), joined(ours.shrunk.right, pca.shrunk.right)
+        ),
+        statistics=Statistics(*map(joined, statistics, pca.statistics)),
+        variance_explained=joined(ours.variance_explained, pca.variance_explained),
+    )
+    return fit, norms[:count]
 
 
 def _balanced(factors: Factors, symmetric: bool) -> LowRank:
@@ -187,7 +193,7 @@ def _balanced(factors: Factors, symmetric: bool) -> LowRank:
     return LowRank(left * balance, right / np.where(balance > 0, balance, np.inf))
 
 
-def _statistics(whitened: Whitened, factors: Factors, pca: Fit) -> Statistics:
+def _statistics(whitened: Whitened, factors: Factors) -> Statistics:
     """PCA's p-values, which count components, with the strength and reliability of each factor."""
     rows, symmetric = whitened.prepared.free_shape[0], whitened.prepared.symmetric
     shares = (factors.left.mean.T @ whitened.leading.left) ** 2
@@ -199,9 +205,7 @@ def _statistics(whitened: Whitened, factors: Factors, pca: Fit) -> Statistics:
         squares = np.sum(factors.left.mean[:, factors.principal] ** 2, axis=0) + _TINY
         others = squares * (1 - np.eye(len(squares)))
         reliability[factors.principal] *= squared_cosine(squares, others, rows)
-    rank = len(pca.loadings)
-    strengths, reliability = (np.pad(each, (0, rank))[:rank] for each in (strengths, reliability))
-    return Statistics(pca.statistics.p_values, strengths, reliability)
+    return Statistics(whitened.count.p_values, strengths, reliability)
 
 
 def _negative(whitened: Whitened, factors: Factors, rank: int) -> tuple[Finding, ...]:
@@ -219,9 +223,9 @@ def _uncertainty(
     left, right = factors.left, factors.right
     if left.sd is None or right.sd is None or right.sure is None:
         return None
-    prepared, matrix, known = whitened.prepared, whitened.matrix, min(factors.outliers, len(norms))
+    prepared, matrix, known = whitened.prepared, whitened.matrix, len(norms)
     scores_sd, loadings_sd = np.full_like(fit.scores, np.nan), np.full_like(fit.loadings, np.nan)
-    sure, norms = np.zeros_like(fit.loadings), norms[:known]
+    sure = np.zeros_like(fit.loadings)
 
     sd = prepared.rows.expand_sd(left.sd[:, :known] * matrix.row_sd[:, None]) * norms
     # Nothing is known of an empty row but the prior. A node without links has a score of 0.

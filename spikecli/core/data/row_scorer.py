@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spikecli.core.data.fit import Fit
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.factors.new_rows import RowDenoiser, checked_gains
 from spikecli.core.factors.output import Factors
-from spikecli.core.linalg.low_rank import LowRank
 from spikecli.core.types import Floats
 
+_NONE = np.zeros(0)
 _EMPTY = 1e-10
 """A singular value below this share of the first is zero but for rounding."""
 
@@ -18,35 +19,36 @@ _EMPTY = 1e-10
 class RowScorer:
     """Maps new rows of a table to scores, in the units of the fit's own.
 
-    `denoiser` gives the detected factors, whose right sides are `detected`, and the other scores
-    are the row times `weights`. `coverage` is each column's noise sd over the larger one that the
-    training matrix had because of its gaps. `norms` take left factors to scores.
+    PCA's scores are the row times `weights`. `denoiser` gives the left factors that go with the
+    right ones in `detected`. They fill the gaps, and the first few, times `norms`, replace PCA's
+    scores. `coverage` is each column's noise sd over the larger one that the training matrix had
+    because of its gaps.
     """
 
+    weights: Floats
     denoiser: RowDenoiser | None
     detected: Floats
-    weights: Floats
-    coverage: Floats
     norms: Floats
+    coverage: Floats
 
     @staticmethod
     def of(
-        whitened: Whitened, factors: Factors | None, extra: LowRank, norms: Floats
+        whitened: Whitened, pca: Fit, factors: Factors | None = None, norms: Floats = _NONE
     ) -> "RowScorer":
-        """`extra` holds the components that follow the `factors`, and were not detected."""
-        matrix, found = whitened.matrix, whitened.count.found
-        left, values, right = whitened.spectrum.leading(found + extra.rank)
+        matrix, count = whitened.matrix, max(pca.found, len(pca.loadings))
+        scores = pca.scores[whitened.prepared.rows.kept] / matrix.row_sd[:, None]
+        left, values, right = whitened.spectrum.leading(count)
         inverse = 1 / np.where(values > _EMPTY * values[0], values, np.inf)
         return RowScorer(
+            right * inverse @ (left.T @ scores),
             factors.denoiser if factors else None,
             factors.right.mean if factors else np.zeros((len(right), 0)),
-            right * inverse @ (left.T @ extra.left),
-            whitened.noise.scales.columns / matrix.column_sd,
             norms,
+            whitened.noise.scales.columns / matrix.column_sd,
         )
 
     def __call__(self, whitened_rows: Floats, row_sd: Floats) -> Floats:
-        """The scores, as (row, component). Those of detected components are posterior means.
+        """The scores, as (row, component). Those of learned components are posterior means.
 
         whitened_rows: (x − `Whitened.means`)/(row_sd · `noise.scales.columns`), where x is in the
             units of `Prepared.x` and has the modelled columns. NaN is a gap. Heavy tails are not
@@ -65,6 +67,6 @@ class RowScorer:
         found = np.zeros((len(rows), 0))
         if self.denoiser:
             found = self.denoiser(rows, typical**2 / row_sd, lift=typical**-2)
-        filled = np.where(np.isnan(rows), found @ self.detected.T, rows)
-        factors = np.hstack([found, filled @ self.weights])[:, : len(self.norms)]
-        return factors * row_sd[:, None] * self.norms
+        scores = np.where(np.isnan(rows), found @ self.detected.T, rows) @ self.weights
+        scores[:, : len(self.norms)] = found[:, : len(self.norms)] * self.norms
+        return scores * row_sd[:, None]

@@ -68,16 +68,20 @@ class Mixing(NamedTuple):
     principal: Floats
 
     @staticmethod
-    def of(blocks: Sequence[Block], outliers: int, weights: Floats) -> "Mixing":
+    def of(blocks: Sequence[Block], outliers: int, weights: Floats, principal: bool) -> "Mixing":
         """The strongest factor comes first. Sizes and angles are those of the columns times
         `weights`, in which a right factor has norm 1 and a positive largest entry.
 
         Components past the `outliers` may be noise alone, so they are not mixed with the others.
+        `principal` asks for principal axes, whatever the priors.
         """
         left = np.hstack([block.left.mean for block in blocks])
         right = np.hstack([block.right.mean for block in blocks]) * weights[:, None]
         core = block_diag(*(block.core for block in blocks))
-        to_right, axes = np.eye(len(core)), blocks[0].independent_axes()
+        to_right, axes = (
+            np.eye(len(core)),
+            np.zeros((0, 0)) if principal else blocks[0].independent_axes(),
+        )
         independent = len(axes)
         to_right[:independent, :independent] = axes
         if outliers > independent:

@@ -51,6 +51,7 @@ def fit_factors(
     row_gains: Floats | None = None,
     column_gains: Floats | None = None,
     column_weights: Floats | None = None,
+    principal: bool = False,
     left_prior: Given = None,
     right_prior: Given = None,
     max_steps: int = MAX_STEPS,
@@ -67,6 +68,7 @@ def fit_factors(
     row_gains, column_gains: what whitening multiplied each row and column by.
     column_weights: what to multiply the columns by when factors are sized, ordered and turned to
         principal axes. They do not change the estimate of the signal.
+    principal: report principal axes even where the prior holds other directions independent.
     left_prior, right_prior: a known law of that side's entries, up to a scale and a shift for
         each component, or `Clusters` to have its rows grouped.
     max_steps: the limit on AMP's steps.
@@ -107,7 +109,7 @@ def fit_factors(
 
     blocks = [run.block.symmetrised() if symmetric else run.block for run in runs]
     weights = np.ones(columns) if column_weights is None else column_weights
-    mixing = Mixing.of(blocks, start.components.outliers, weights)
+    mixing = Mixing.of(blocks, start.components.outliers, weights, principal)
     lefts, rights, denoisers = [], [], []
     for block, run, part in zip(blocks, runs, _parts(learned, rank), strict=True):
         lefts.append((block.left, mixing.left[part]))

@@ -18,7 +18,7 @@ from spikecli.spec.extensive import RieOptions
 from spikecli.spec.rank_one import EstimatorOptions
 
 Options = EstimatorOptions | RieOptions
-_COPIES, _COPIES_WITH_GAPS = 5, 14
+COPIES, _COPIES_WITH_GAPS = 5, 14
 """Arrays of the matrix's size that the analysis holds at once."""
 
 
@@ -103,7 +103,7 @@ def cost(options: Options, inputs: Inputs, whole_spectrum: bool = False) -> Cost
     rows, columns = options.samples or table.shape[0], table.shape[1]
     size, side = rows * columns, min(rows, columns)
     side = side if whole_spectrum else min(side, LARGE_SIDE)
-    copies = _COPIES if table.is_complete else _COPIES_WITH_GAPS
+    copies = COPIES if table.is_complete else _COPIES_WITH_GAPS
     return Cost(0.05 + size * (2e-7 + 4e-10 * side), 8 * copies * size + 40 * side**2)
 
 

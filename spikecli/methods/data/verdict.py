@@ -162,7 +162,7 @@ def _finding(finding: Finding, table: Table) -> str:
         case "more_without_prior":
             return (
                 f"The data hold more: {count(int(numbers[0]), 'component')} above the noise when "
-                "no prior is assumed. pca returns them all."
+                "no prior is assumed. pca returns them all, as amp does with no prior."
             )
 
 

@@ -47,13 +47,17 @@ def separable(options: ModelOptions, key: str) -> Separable:
     return _separable(name, options.sparsity, options.mixtures.get(name))
 
 
-def check_model(options: ModelOptions, inputs: Inputs) -> None:
+def check_names(options: ModelOptions) -> None:
     for key, defined, known in (
         ("activations", options.activations, ACTIVATIONS),
         ("mixtures", options.mixtures, (*SEPARABLE, *ACTIVATIONS, "covariance")),
     ):
         if defined and (taken := defined.keys() & known):
             raise InputError(f"'{min(taken)}' is built in; give yours another name", key)
+
+
+def check_model(options: ModelOptions, inputs: Inputs) -> None:
+    check_names(options)
     users_units = getattr(options, "data", None) or getattr(options, "spikes", None)
     if (
         options.delta

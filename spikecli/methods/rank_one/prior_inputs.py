@@ -87,9 +87,11 @@ def check_prior_files(options: EstimatorOptions, inputs: Inputs) -> None:
         _check_weights(options, inputs)
     elif options.data or options.spikes:
         if options.is_generative:
+            learner = "amp with no --prior" if options.data else "amp --assumed-prior learned"
             raise InputError(
                 "say what the signal looks like: give --examples, a generative --prior with its "
-                "--weights, or a separable --prior. With none of these, use pca",
+                f"--weights, or a separable --prior. With none of these, use pca, or {learner}, "
+                "which learns the prior from the matrix",
                 "prior",
             )
         if options.prior == "covariance" and not PriorInputs(inputs).network(options):

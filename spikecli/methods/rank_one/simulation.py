@@ -19,7 +19,7 @@ from spikecli.methods.rank_one import models, sizes
 from spikecli.methods.rank_one.prior_inputs import PriorInputs
 from spikecli.spec.rank_one import EstimatorOptions
 
-_DENSE_UP_TO = 1000
+DENSE_UP_TO = 1000
 _SINGLE_PRECISION_TOL = 1e-5
 _SINGLE_PRECISION_DELTA = 1e-7
 
@@ -43,7 +43,8 @@ class Footprint(NamedTuple):
 
 
 def sampler_of(options: EstimatorOptions, p: int) -> Sampler:
-    whole = p <= _DENSE_UP_TO or getattr(options, "spectrum", False)
+    whole = p <= DENSE_UP_TO or getattr(options, "spectrum", False)
+    whole = whole or getattr(options, "learns_factors", False)
     lazy = options.sampler == "lazy" or (options.sampler == "auto" and not whole)
     single = (
         options.tol >= _SINGLE_PRECISION_TOL and (options.delta or 1) >= _SINGLE_PRECISION_DELTA

@@ -30,6 +30,8 @@ _SHELLS = (0.7, 0.95)
 _COLD_STEPS, _WARM_STEPS = 30, 6
 _CONCENTRIC = 0.3
 """Clusters whose centres hold less than this share of the variance are shells, not groups."""
+_BACKGROUND = 0.7
+"""A narrow cluster with more than this share of the rows is the zero of a sparse prior."""
 
 
 @dataclass(frozen=True)
@@ -106,10 +108,12 @@ class JointPrior:
         )
         weight = counts / counts.sum()
         between = weight @ ((means - weight @ means) ** 2).sum(1)
-        if between > _CONCENTRIC * (between + weight @ variances.sum(1)):
-            return Structure("clustered", count=len(counts))
         radii = ((means - means[weight.argmax()]) ** 2 + variances).mean(1)
-        return describe(weight, np.zeros_like(weight), radii)
+        radial = describe(weight, np.zeros_like(weight), radii)
+        is_sparse = radial.kind == "sparse" and weight.max() > _BACKGROUND
+        if not is_sparse and between > _CONCENTRIC * (between + weight @ variances.sum(1)):
+            return Structure("clustered", count=len(counts))
+        return radial
 
     def _assign(self, message: Message) -> tuple[Floats, Floats]:
         return normalise(self._log_densities(message), axis=0)

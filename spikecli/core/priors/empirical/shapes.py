@@ -44,6 +44,9 @@ _BODY = [0.02, 0.98]
 """The quantiles between which side-by-side atoms start, clear of strays."""
 _HEAD_START = 1.5
 """Nats for the first shape, the plain Gaussian, so that chance rarely beats it."""
+_BLURRED = [(CENTRED, CENTRED), (CENTRED, CENTRED, CENTRED)]
+"""They are handicapped by as much. Chance would else blur exact zeros into a narrow Gaussian, which
+changes the estimate little, but gives every zero a fair chance of being there."""
 _CHOOSING_STEPS, _REFITTING_STEPS = 60, 10
 
 
@@ -63,6 +66,7 @@ class LearnedShapes:
             rivals = rivals.improve(bins)
         scores = (rivals.assign(bins)[1] - PENALTY * rivals.parameters()).reshape(len(starts), -1)
         scores[:, 0] += _HEAD_START
+        scores[:, [*map(_SHAPES.index, _BLURRED)]] -= _HEAD_START
         return LearnedShapes(rivals.take(scores.argmax(1) + len(_SHAPES) * np.arange(len(starts))))
 
     def refit(self, message: Message) -> "LearnedShapes":

@@ -1,0 +1,174 @@
+"""`amp` on the user's matrix with priors that it learns: its settings, values and words."""
+
+import numpy as np
+
+from spikecli.core.data.learned import Learned, learned_components
+from spikecli.core.data.whitened import Whitened
+from spikecli.core.factors.fit import MAX_STEPS
+from spikecli.core.factors.output import Groups
+from spikecli.core.factors.search import Clusters, Given
+from spikecli.core.priors.empirical.protocol import Structure
+from spikecli.errors import InputError
+from spikecli.files.result import Array, Values
+from spikecli.files.table import Table
+from spikecli.methods.base import Inputs
+from spikecli.methods.data import components, request, verdict
+from spikecli.methods.rank_one import models
+from spikecli.spec.rank_one import CLUSTERS, LEARNED, AmpOptions
+
+_LEAST_GAIN = 0.02
+"""A smaller share of PCA's error is within the error of the forecast."""
+_MOST_SIZES = 12
+_CAVEATS = {
+    "noise_free": "the matrix has next to no noise",
+    "crowded": "the components lie on the noisiest entries",
+    "correlated_noise": "what the components leave is not independent noise",
+    "high_rank": "so many components leave too little to check the noise",
+}
+
+
+def priors(options: AmpOptions) -> tuple[Given, Given]:
+    """What the settings say of the scores and of the loadings."""
+
+    def known(key: str) -> Given:
+        is_known = key in options.model_fields_set and getattr(options, key) != LEARNED
+        return models.separable(options, key) if is_known else None
+
+    left = Clusters(options.cluster_count) if options.prior_u == CLUSTERS else known("prior_u")
+    return left, known("prior")
+
+
+def check(options: AmpOptions, inputs: Inputs) -> None:
+    models.check_names(options)
+    request.check(options, inputs)
+    table, (left, right) = request.table_of(options, inputs), priors(options)
+    if left and right and left != right and request.is_symmetric(options, table):
+        raise InputError(
+            f"{table.name} is symmetric and has one factor, so give prior or prior_u", "prior_u"
+        )
+    if options.samples and left:
+        raise InputError("a covariance matrix holds no rows for prior_u to describe", "prior_u")
+    if (options.cluster_count or 0) >= table.shape[0]:
+        raise InputError(f"{table.name} has only {table.shape[0]} rows", "cluster_count")
+
+
+def step_limit(options: AmpOptions) -> int:
+    return options.max_iter if "max_iter" in options.model_fields_set else MAX_STEPS
+
+
+def progress(learned: Learned) -> Values:
+    """A run that broke down was cut short at its last sound step, which is still an answer."""
+    status = "iteration_limit" if learned.status == "diverged" else learned.status
+    return {"iterations": learned.steps, "status": status}
+
+
+def kind(structure: Structure | None) -> str | None:
+    return structure.kind if structure else None
+
+
+def analyse(options: AmpOptions, table: Table, whitened: Whitened) -> Values:
+    given = priors(options)
+    learned = learned_components(whitened, options.rank, *given, options.seed, step_limit(options))
+    opening = verdict.components(learned.fit) + _sentences(options, whitened, learned)
+    values = components.values(options, table, whitened, learned.fit, opening)
+    values |= progress(learned) | {
+        "loadings_structure": kind(learned.column_structure),
+        "expected_error": None if learned.caveat else learned.error,
+        "pca_expected_error": None if learned.caveat else learned.pca_error,
+        "caveat": learned.caveat,
+    }
+    # The arrays are there even when empty, so that a script finds them on every matrix.
+    empty = (
+        np.nan * learned.fit.scores,
+        np.nan * learned.fit.loadings,
+        np.nan * learned.fit.loadings,
+    )
+    scores_sd, loadings_sd, sure = learned.uncertainty or empty
+    if options.samples:  # its scores are the loadings, times each component's sd
+        scores_sd = loadings_sd.T * learned.fit.scores.std(axis=0, ddof=1)
+    else:
+        values["scores_structure"] = kind(learned.row_structure)
+        values["pca_scores"] = Array(("row", "component"), learned.pca.scores)
+    values["scores_sd"] = Array(("row", "component"), scores_sd)
+    values["loadings_sd"] = Array(("component", "column"), loadings_sd)
+    values["loadings_sure"] = Array(("component", "column"), sure)
+    if groups := learned.groups:
+        values["clusters_found"] = int(groups.labels.max() + 1)
+        values["cluster"] = Array(("row",), np.where(groups.labels < 0, np.nan, groups.labels + 1))
+        values["cluster_probability"] = Array(("row",), groups.probability)
+    return values
+
+
+def _sentences(options: AmpOptions, whitened: Whitened, learned: Learned) -> list[str]:
+    if not learned.fit.found:
+        together = ", and all rows are in one cluster" * bool(learned.groups)
+        return [f"With nothing detected there is no prior to learn, so they are PCA's{together}."]
+    if not (learned.row_structure and learned.column_structure):
+        reason = _CAVEATS[learned.caveat] if learned.caveat else "the components are too faint"
+        return [f"No prior was learned, since {reason}. The result is PCA's, without sds."]
+
+    left, right = priors(options)
+    rows = _described(learned.row_structure, options.prior_u if left else None, "row")
+    columns = _described(learned.column_structure, options.prior if right else None, "column")
+    if whitened.prepared.symmetric or options.samples:
+        sentences = [f"The loadings {rows if left else columns}."]
+    else:
+        sentences = [f"The scores {rows}.", f"The loadings {columns}."]
+    if learned.groups:
+        sentences.append(_clusters(learned.groups, options.cluster_count))
+    if learned.learned < learned.fit.found:
+        sentences.append(f"That is of the strongest {learned.learned}. The rest are shrunk PCA's.")
+    if learned.status == "diverged":
+        sentences.append("AMP grew unstable, so the result is that of its last sound step.")
+    return [*sentences, _gain(learned)]
+
+
+def _described(structure: Structure, given: str | None, line: str) -> str:
+    if given:
+        return "were fitted as clusters" if given == CLUSTERS else f"were taken to be {given}"
+    share = f"{100 * (structure.share or 0):.2g}%"
+    return {
+        "gaussian": "look Gaussian",
+        "smooth": f"vary smoothly from {line} to {line}",
+        "sparse": f"are sparse: about {share} of them stand apart from the common value",
+        "non_negative": f"are one-sided: about {share} of them lie to one side of a common value",
+        "heavy_tailed": "have heavy tails",
+        "clustered": (
+            f"are bunched: a mixture of {structure.count} parts fits their shape best, which is no "
+            f"evidence of {structure.count} real groups"
+        ),
+    }[structure.kind]
+
+
+def _clusters(groups: Groups, wanted: int | None) -> str:
+    sizes = np.bincount(groups.labels[groups.labels >= 0])
+    if len(sizes) == 1:
+        return "One cluster fits the rows best."
+    listed = ", ".join(f"{size:,}" for size in sizes[:_MOST_SIZES])
+    sentence = (
+        f"The rows fall into {len(sizes)} clusters ({listed}{', …' * (len(sizes) > _MOST_SIZES)}), "
+        f"with a mean probability of {np.nanmean(groups.probability):.2f}."
+    )
+    if wanted:
+        return sentence + f" The data support no more than {len(sizes)}." * (len(sizes) < wanted)
+    return (
+        f"{sentence} That count fits best, but a skewed or curved cloud is cut into clusters too. "
+        "--cluster-count sets it."
+    )
+
+
+def _gain(learned: Learned) -> str:
+    if learned.caveat:
+        return f"No sds and no forecast of the gain are given, since {_CAVEATS[learned.caveat]}."
+    ours, theirs = learned.error, learned.pca_error
+    assert ours is not None and theirs is not None
+    if ours > (1 - _LEAST_GAIN) * theirs:
+        return f"AMP expects no gain over PCA: a squared error of {_percent(theirs)} of the signal."
+    return (
+        f"AMP expects {1 - ours / theirs:.0%} less squared error than PCA: {_percent(ours)} of the "
+        f"signal, against {_percent(theirs)}."
+    )
+
+
+def _percent(share: float) -> str:
+    return f"{float(f'{100 * share:.2g}'):g}%"
