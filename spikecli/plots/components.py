@@ -41,11 +41,13 @@ def blocks(result: Result) -> list[Block]:
     for row in spread(rows, _MOST_POINTS):
         if stored(result, "spectrum", row) is not None:
             found.append(Block(partial(_scree, result, row)))
+        scores, is_compared = [], _is_compared(result, row)
         if stored(result, "scores", row) is not None:
-            width = 4.6 + bool(_colors(result, row)[1]) + 3.8 * _is_compared(result, row)
-            found.append(Block(partial(_scores, result, row), width))
-        if row["method"] != "rie":
-            found += _loading_blocks(result, row)
+            width = 4.6 + bool(_colors(result, row)[1]) + 3.8 * is_compared
+            scores.append(Block(partial(_scores, result, row), width))
+        loadings = [] if row["method"] == "rie" else _loading_blocks(result, row)
+        # The pair of scatter plots fills a line of its own.
+        found += loadings + scores if is_compared else scores + loadings
     return found
 
 
