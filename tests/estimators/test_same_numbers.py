@@ -22,9 +22,8 @@ def wines(request, rng):
 def smooth(rng):
     """A table whose spike is smooth, and examples of such spikes."""
     signals = rng.standard_normal((101, 5)) @ np.cos(np.outer(np.arange(5), np.arange(40) / 13))
-    return np.outer(rng.standard_normal(120), signals[0]) / 3 + rng.standard_normal(
-        (120, 40)
-    ), signals[1:]
+    spike = np.outer(rng.standard_normal(120), signals[0]) / 3
+    return spike + rng.standard_normal((120, 40)), signals[1:]
 
 
 def assert_same_components(estimator, X, result):
@@ -71,7 +70,10 @@ def test_amp_pca_with_examples_is_amp(smooth):
 @pytest.mark.parametrize(
     "settings",
     [
+        {},
         {"prior": "gauss-bernoulli", "sparsity": 0.2},
+        {"prior": "gauss-bernoulli", "prior_u": "rademacher"},
+        {"prior_u": "clusters", "cluster_count": 2},
     ],
     ids=str,
 )
@@ -80,6 +82,13 @@ def test_amp_pca_is_amp(settings, rng):
     X = np.outer(rng.choice([-1, 1], 150), loading) + rng.standard_normal((150, 60))
     estimator, result = AmpPCA(**settings), spikecli.run("amp", data=X, **settings)
     assert_same_components(estimator, X, result)
+    if "sparsity" not in settings:
+        for name in "scores_sd", "loadings_sd", "loadings_sure":
+            assert_allclose(getattr(estimator, f"{name}_"), result[name], err_msg=name)
+        assert estimator.loadings_structure_ == result["loadings_structure"]
+    if "cluster_count" in settings:
+        assert_allclose(estimator.labels_ + 1, result["cluster"])
+        assert_allclose(estimator.cluster_probability_, result["cluster_probability"])
 
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)

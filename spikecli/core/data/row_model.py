@@ -17,7 +17,9 @@ from spikecli.core.types import Floats
 _REWEIGHTINGS = 8
 """Of a row with heavy tails. The number is fixed, since a test on all rows would couple them."""
 _BATCH_ENTRIES = 2**21
+"""Rows are solved for in batches whose weighted loadings have this many entries."""
 _MOST_OWN_SHARE = 0.999
+"""Of a row's variance, from its own residuals. The rest keeps an empty or exact row's above 0."""
 
 
 class FittedRows(NamedTuple):
@@ -140,7 +142,10 @@ def free_direction(whitened: Whitened, column_sd: Floats) -> Floats:
 
 
 def _moderation(squares: Floats, freedom: Floats, row_sd: Floats) -> _Moderation:
-    """The rule that best gives the fit's `row_sd` from its residuals' sums of `squares`."""
+    """The rule that best gives the fit's `row_sd` from its residuals' sums of `squares`.
+
+    A moderated variance is base + slope·(the row's own), so a line is fitted, by relative error.
+    """
     variances, own = row_sd**2, squares / freedom
     design = np.column_stack([np.ones_like(own), own]) / variances[:, None]
     base, slope = np.linalg.lstsq(design, np.ones_like(own))[0]
