@@ -23,8 +23,8 @@ class CleanCovariance(TableEstimator, EmpiricalCovariance):
     Parameters
     ----------
     noise : {"auto", "white"}, default="auto"
-        "auto" gives noisy rows less weight, and does not depend on the columns' units. "white"
-        takes all rows and columns as they are.
+        "auto" cleans the correlations and keeps each column's variance, so units do not matter.
+        "white" is for columns that share a unit, and cleans the covariance itself.
 
     Attributes
     ----------
@@ -81,8 +81,10 @@ class CleanCovariance(TableEstimator, EmpiricalCovariance):
             The fitted estimator.
         """
         whitened = self._whiten(self._training_rows(X), True, None, merge_columns=False)
-        self.location_ = whitened.prepared.restore_means(whitened.means)
-        self._varied = whitened.prepared.columns.kept
+        # The covariance is about the plain means, and not those that the noise model weights.
+        prepared = whitened.prepared
+        self.location_ = prepared.restore_means(prepared.x.mean(axis=0, where=prepared.seen))
+        self._varied = prepared.columns.kept
         self.covariance_ = clean_covariance(whitened)
         # Inverted as a correlation, so that the columns' units cost no precision.
         sd = np.sqrt(np.diag(self.covariance_))

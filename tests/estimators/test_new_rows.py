@@ -250,6 +250,11 @@ def test_the_covariance_scores_rows_by_their_observed_entries(rng):
     assert_allclose(estimator.mahalanobis(one_entry), (X[0, 0] - law[0][0]) ** 2 / law[1][0, 0])
 
 
+def test_the_location_is_the_plain_mean_when_rows_are_unequally_noisy(rng):
+    X = with_gaps(NOISES["skewed, uneven rows"]((200, 20), rng), 0.1, rng)
+    assert_allclose(CleanCovariance().fit(X).location_, np.nanmean(X, axis=0))
+
+
 def test_a_column_that_was_constant_does_not_swamp_the_score(rng):
     X = np.column_stack([noisy(110, 8, [4], rng), np.arange(110) == 105])
     whole, without = (CleanCovariance().fit(one[:100]).score(one[100:]) for one in (X, X[:, :-1]))
