@@ -86,7 +86,7 @@ class Case(NamedTuple):
     left: object
     right: object
     strengths: tuple
-    target: float = np.nan
+    target: float | None = None
     shape: tuple = (1000, 600)
     noise: str = "auto"
 
@@ -190,8 +190,9 @@ def planted_table(cases, components):
     for name, case in cases.items():
         draws = range(-(-components // len(case.strengths)))
         results = [measure(case, np.random.default_rng([draw, *name.encode()])) for draw in draws]
-        *means, seconds, baseline = np.nanmean(results, axis=0)
-        row(name, *(f"{x:.3f}" for x in (case.target, *means)), f"{seconds:.1f}", f"{baseline:.1f}")
+        *means, found, seconds, baseline = np.nanmean(results, axis=0)
+        figures = [f"{x:.3f}" for x in means] + [f"{x:.1f}" for x in (found, seconds, baseline)]
+        row(name, case.target or "", *figures)
 
 
 def synthetic():
@@ -199,7 +200,8 @@ def synthetic():
 
 
 def tall():
-    planted_table({"clusters and sparse at 100,000 × 100, 10": TALL}, components=10)
+    cases = {"clusters and sparse at 100,000 × 100, 10": TALL}
+    planted_table(cases | {"the same with `noise: white`": TALL._replace(noise="white")}, 10)
 
 
 def standardised(matrix):

@@ -29,6 +29,7 @@ _MOST_POINTS = 3
 _LEAST_SCREE, _MOST_GROUPS = 30, 20
 _MOST_BARS, _TOP_BARS = 40, 14
 _MOST_CURVES, _MOST_PANELS = 4, 6
+_HALF_PAGE = 7
 _SMOOTH = 0.5
 """The correlation between neighbouring loadings from which they are drawn as a curve."""
 
@@ -46,8 +47,9 @@ def blocks(result: Result) -> list[Block]:
             width = 4.6 + bool(_colors(result, row)[1]) + 3.8 * is_compared
             scores.append(Block(partial(_scores, result, row), width))
         loadings = [] if row["method"] == "rie" else _loading_blocks(result, row)
-        # The pair of scatter plots fills a line of its own.
-        found += loadings + scores if is_compared else scores + loadings
+        # Whichever is wide, a pair of scatter plots or a row of bars, fills the second line.
+        is_last = is_compared and all(block.width < _HALF_PAGE for block in loadings)
+        found += loadings + scores if is_last else scores + loadings
     return found
 
 

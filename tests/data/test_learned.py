@@ -5,12 +5,13 @@ import pickle
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import spikecli
 from spikecli.core.data.learned import learned_components
 from spikecli.core.data.whitened import Assumptions, whiten
 from spikecli.core.factors.search import Clusters
-from spikecli.core.priors.separable import SEPARABLE
 from spikecli.core.rmt.decomposition import Decomposition
 from spikecli.errors import InputError
 from spikecli.plots.figure import draw_figure
@@ -118,7 +119,7 @@ def test_new_rows_are_scored_in_the_units_of_the_fit(gaps, rng):
     row_sd = np.append(row_sd, np.full(400, np.median(row_sd)))
     scores = pickle.loads(stored)(rows / row_sd[:, None], row_sd)
     denoised = scores[400:, :2] @ fit.loadings[:2] * fit.column_scale / 3
-    assert np.sum((denoised - signal[400:]) ** 2) < 0.12 * np.sum(signal[400:] ** 2)
+    assert np.sum((denoised - signal[400:]) ** 2) < 0.05 * np.sum(signal[400:] ** 2)
     if not gaps:
         np.testing.assert_allclose(scores[:400, 2], fit.scores[:, 2], atol=1e-8)
 
@@ -140,16 +141,14 @@ def test_a_large_matrix_is_not_decomposed_in_full(rng, monkeypatch):
     assert error(found.fit, signal) < 0.5 * error(found.pca, signal)
 
 
-def test_fewer_components_than_were_found_are_the_leading_axes(rng):
+def test_sparse_factors_are_told_apart_unless_fewer_are_asked_for(rng):
     right = rng.standard_normal((120, 3)) * (rng.random((120, 3)) < 0.1)
-    left = rng.standard_normal((200, 3)) + 2 * rng.standard_normal((200, 1))
-    values = left @ right.T + rng.standard_normal((200, 120))
-    first, whole = (
-        learn(values, rank=1),
-        learn(values, right_prior=SEPARABLE["gauss-bernoulli"](0.1)),
-    )
-    assert (first.fit.loadings[0] @ first.pca.loadings[0]) ** 2 > 0.95
-    assert (whole.fit.loadings[0] @ first.pca.loadings[0]) ** 2 < 0.8
+    right /= np.linalg.norm(right, axis=0)
+    left = rng.standard_normal((200, 3)) + 0.5 * rng.standard_normal((200, 1))
+    values = 4 * left @ right.T + rng.standard_normal((200, 120))
+    first, whole = learn(values, rank=1).fit, learn(values).fit
+    assert np.max((whole.loadings @ right) ** 2, axis=1).min() > 0.8
+    assert first.variance_explained[0] > 1.02 * whole.variance_explained[0]
 
 
 def test_where_no_prior_is_learned_the_fit_and_the_new_scores_are_pcas(rng):
@@ -243,3 +242,34 @@ def test_settings_that_do_not_fit_are_refused(method, settings, message, rng):
     }
     with pytest.raises(InputError, match=message):
         spikecli.run(method, **settings)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_gaussian_factors_give_pcas_axes_and_reliability(symmetric, rng):
+    values = planted(200, 200, [6, 5], rng) + rng.standard_normal((200, 200))
+    if symmetric:
+        factor = np.linalg.qr(rng.standard_normal((200, 2))).Q
+        values = factor * [80, 76] @ factor.T + symmetric_noise(200, rng)
+    found = learn(values * (1 if symmetric else rng.lognormal(size=200)), symmetric)
+    assert np.vecdot(found.fit.loadings, found.pca.loadings).min() > 0.99
+    np.testing.assert_allclose(found.fit.statistics, found.pca.statistics, rtol=0.02)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@given(
+    shape=st.tuples(st.sampled_from([3, 5, 12, 45]), st.sampled_from([2, 3, 9, 30])),
+    signal_rank=st.integers(0, 3),
+    noise=st.sampled_from([0, 0.01, 1]),
+    gaps=st.sampled_from([0, 0.1]),
+    more=st.sampled_from([{}, {"rank": 1}, {"prior_u": "clusters"}, {"prior_u": "bernoulli"}]),
+)
+def test_any_small_table_gives_finite_components(shape, signal_rank, noise, gaps, more):
+    rng = np.random.default_rng(0)
+    left, right = (rng.standard_normal((size, signal_rank)) for size in shape)
+    values = 5 * left @ right.T + max(noise, not signal_rank) * rng.standard_normal(shape)
+    result = spikecli.run("amp", data=with_gaps(values, gaps * (shape[0] > 3), rng), **more)
+    assert (
+        result["scores"].shape == result["scores_sd"].shape == (shape[0], len(result["loadings"]))
+    )
+    for name in ("scores", "loadings", "estimate", "estimate_u", "reliability", "strengths"):
+        assert np.isfinite(result[name]).all()

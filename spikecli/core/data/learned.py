@@ -161,7 +161,10 @@ def _as_fit(whitened: Whitened, factors: Factors, pca: Fit) -> tuple[Fit, Floats
     projected = LowRank(matrix @ np.linalg.pinv(right).T, right)
     count = min(pca.found, len(pca.loadings))
     negative = _negative(whitened, factors, count)
-    shrunk, statistics = _balanced(factors, prepared.symmetric), _statistics(whitened, factors)
+    shrunk, statistics = (
+        _balanced(factors, prepared.symmetric),
+        _statistics(whitened, factors, projected),
+    )
     ours = make_fit(whitened, pca.found, projected, shrunk, statistics, negative)
     norms = unit_loadings(whitened, right)[1]
     scores = prepared.rows.expand(factors.left.mean * matrix.row_sd[:, None]) * norms
@@ -193,18 +196,24 @@ def _balanced(factors: Factors, symmetric: bool) -> LowRank:
     return LowRank(left * balance, right / np.where(balance > 0, balance, np.inf))
 
 
-def _statistics(whitened: Whitened, factors: Factors) -> Statistics:
+def _statistics(whitened: Whitened, factors: Factors, projected: LowRank) -> Statistics:
     """PCA's p-values, which count components, with the strength and reliability of each factor."""
     rows, symmetric = whitened.prepared.free_shape[0], whitened.prepared.symmetric
     shares = (factors.left.mean.T @ whitened.leading.left) ** 2
     shares /= shares.sum(axis=1, keepdims=True) + _TINY
     strengths = shares @ (whitened.spikes.squares / rows) ** (0.5 if symmetric else 1)
     reliability = factors.right.accuracy.copy()
-    if not symmetric:
-        # Principal axes of like size turn into one another from sample to sample.
-        squares = np.sum(factors.left.mean[:, factors.principal] ** 2, axis=0) + _TINY
-        others = squares * (1 - np.eye(len(squares)))
-        reliability[factors.principal] *= squared_cosine(squares, others, rows)
+    # Principal axes of like size turn into one another from sample to sample.
+    left, right = projected.left[:, factors.principal], projected.right[:, factors.principal]
+    is_other = 1 - np.eye(left.shape[1])
+    if symmetric:
+        eigenvalues = np.vecdot(left.T, right.T)
+        gaps = np.subtract.outer(eigenvalues, eigenvalues) ** 2
+        leaks = is_other * whitened.bulk_variance / (gaps + _TINY**0.5)
+        reliability[factors.principal] /= 1 + leaks.sum(axis=1)
+    else:
+        squares = np.sum(left**2, axis=0) + _TINY
+        reliability[factors.principal] *= squared_cosine(squares, squares * is_other, rows)
     return Statistics(whitened.count.p_values, strengths, reliability)
 
 

@@ -151,7 +151,8 @@ def _finding(finding: Finding, table: Table) -> str:
         case "level_differs":
             return (
                 f"The spectrum rules out that much noise: it shows a variance of {numbers[0]:.4g}, "
-                "so the estimate is shrunk too much. Note that delta is a variance, not an sd."
+                "so an estimate that relies on delta is shrunk too much. Note that delta is a "
+                "variance, not an sd."
             )
         case "prior_misfit":
             return (
