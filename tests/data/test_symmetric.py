@@ -116,6 +116,14 @@ def test_a_cleaned_covariance_is_positive_definite_and_beats_linear_shrinkage(ro
     )
 
 
+def test_a_dependency_is_trusted_as_far_as_rows_bear_it_out(rng):
+    y, once = noisy(600, 8, [3], rng), np.eye(600)[0]
+    table = np.c_[y, y[:, 0], once, 3 * once]
+    correlation = rie(table, target="correlation")["estimate"]
+    assert correlation[0, 8] > 0.98
+    assert correlation[9, 10] < 0.85
+
+
 def test_constant_and_repeated_columns_leave_a_covariance_invertible(rng):
     y = noisy(50, 8, [3], rng)
     result = rie(np.c_[y, y[:, 0], np.ones(50), y.sum(axis=1)], target="covariance")

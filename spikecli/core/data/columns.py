@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from spikecli.core.data import wild
-from spikecli.core.data.prepare import Centring, Prepared, Selection
+from spikecli.core.data.prepared import Centring, Prepared, Selection
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.types import Floats
 

@@ -11,8 +11,8 @@ from spikecli.core.types import Floats
 
 CONSTANT_VARIANCE = 1e-6
 """Of a constant column, over the least of the others, so that the result can be inverted."""
-_LEAST_EIGENVALUE = 1e-9
-"""Over the largest, for columns that are exactly dependent."""
+_NULL_EIGENVALUE = 1e-9
+"""Over the largest. Below it, columns are exactly dependent in the sample."""
 
 
 def clean_covariance(whitened: Whitened) -> Floats:
@@ -35,7 +35,10 @@ def clean_covariance(whitened: Whitened) -> Floats:
     samples, width = prepared.free_shape
     _, values, axes = spectrum.leading(len(spectrum.signed))
     eigenvalues, rest = population_eigenvalues(values[::-1], samples, width)
-    eigenvalues = np.maximum(eigenvalues[::-1], _LEAST_EIGENVALUE * eigenvalues.max())
+    eigenvalues = eigenvalues[::-1]
+    null = eigenvalues < _NULL_EIGENVALUE * eigenvalues.max()
+    if null.any():
+        eigenvalues[null] = _variance_of_dependencies((x - x.mean(axis=0)) / sd, axes[:, null])
     covariance = axes * (eigenvalues - rest) @ axes.T + rest * np.eye(width)
     sd /= np.sqrt(np.diag(covariance).mean() if whitened.is_white else np.diag(covariance))
     # Filled gaps lack the part that cannot be predicted, which no other column shares.
@@ -45,6 +48,17 @@ def clean_covariance(whitened: Whitened) -> Floats:
     whole = prepared.columns.expand(prepared.columns.expand(covariance).T)
     whole += np.diag(prepared.columns.set_aside * CONSTANT_VARIANCE * np.diag(covariance).min())
     return (whole + whole.T) / 2
+
+
+def _variance_of_dependencies(z: Floats, axes: Floats) -> Floats:
+    """The variance to expect in new rows, along axes where the sample has none.
+
+    By the rule of succession, a dependency that held on m rows fails on the next with chance
+    1/(m + 2). Only rows in which its columns vary count: two sparse columns can agree by chance.
+    """
+    sizes = z**2 @ axes**2
+    rows = sizes.sum(axis=0) ** 2 / np.sum(sizes**2, axis=0)
+    return np.asarray(sizes.mean(axis=0) / (rows + 2))
 
 
 def to_correlation(covariance: Floats) -> Floats:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spikecli.core.data.noise import NoiseFit, fit_noise
-from spikecli.core.data.prepare import Prepared
+from spikecli.core.data.prepared import Prepared
 from spikecli.core.data.scaled import Scaled
 from spikecli.core.data.spectrum import WholeSpectrum
 from spikecli.core.data.whitened import Whitened

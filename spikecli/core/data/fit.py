@@ -29,8 +29,9 @@ class Fit:
     clear of the bulk. There may be more or fewer than that here.
 
     `scores` (row, component) and `loadings` (component, column) are free of the columns' units,
-    and are never zeroed: scores @ loadings · `column_scale` + `mean` is the matrix projected on
-    the components or, under learned priors, their posterior mean. `shrunk` is the estimate of the
+    and are never zeroed. Over the detected components, scores @ loadings · `column_scale` + `mean`
+    is the matrix projected on them or, under learned priors, their posterior mean. The others
+    describe the residual, at right angles to those loadings. `shrunk` is the estimate of the
     signal, in the user's units, and is zero in components that were not detected. Of a symmetric
     matrix, centring removed outer(`mean_weights`, `mean`) and its transpose.
     """

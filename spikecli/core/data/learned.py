@@ -15,7 +15,7 @@ from spikecli.core.data.fit import (
     make_fit,
     unit_loadings,
 )
-from spikecli.core.data.prepare import Selection
+from spikecli.core.data.prepared import Selection
 from spikecli.core.data.row_scorer import RowScorer
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.factors.fit import MAX_STEPS, fit_factors

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from spikecli.core.data.noise import NoiseFit
-from spikecli.core.data.prepare import Prepared
+from spikecli.core.data.prepared import Prepared
 from spikecli.core.data.scales import Scales
 from spikecli.core.data.spectrum import Spectrum, WholeSpectrum
 from spikecli.core.data.wild import sample_rows

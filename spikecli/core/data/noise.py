@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spikecli.core.data import tails, variational
-from spikecli.core.data.prepare import Prepared
+from spikecli.core.data.prepared import Prepared
 from spikecli.core.data.scaled import Scaled
 from spikecli.core.data.scales import ROUNDING, Residual, Scales, free_shape, same_shape
 from spikecli.core.data.wild import sample_rows

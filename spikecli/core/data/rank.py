@@ -9,7 +9,7 @@ import numpy as np
 
 from spikecli.core.data import counting, second_look
 from spikecli.core.data.noise import NoiseFit, fit_noise, scaled_matrix
-from spikecli.core.data.prepare import Prepared
+from spikecli.core.data.prepared import Prepared
 from spikecli.core.data.spectrum import Spectrum, WholeSpectrum, spectrum_of
 from spikecli.core.linalg.low_rank import LowRank
 from spikecli.core.rmt.outliers import bulk_edge

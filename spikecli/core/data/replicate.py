@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spikecli.core.data.prepare import Prepared
+from spikecli.core.data.prepared import Prepared
 from spikecli.core.data.scales import Residual, Scales, free_shape, same_shape
 from spikecli.core.types import Floats
 from spikecli.errors import InputError

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from spikecli.core.data.prepare import Centring
+from spikecli.core.data.prepared import Centring
 from spikecli.core.linalg.low_rank import LowRank, Triplets, orthonormal, project_out, row_strips
 from spikecli.core.types import Floats
 

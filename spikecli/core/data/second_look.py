@@ -6,7 +6,7 @@ import numpy as np
 
 from spikecli.core.data import counting
 from spikecli.core.data.noise import NoiseFit, fit_noise
-from spikecli.core.data.prepare import Prepared
+from spikecli.core.data.prepared import Prepared
 from spikecli.core.data.scaled import Scaled
 from spikecli.core.data.scales import Scales
 from spikecli.core.data.spectrum import Spectrum, WholeSpectrum, spectrum_of

@@ -12,7 +12,8 @@ from spikecli.core.data import level
 from spikecli.core.data.findings import Finding
 from spikecli.core.data.level import NoiseLevel
 from spikecli.core.data.noise import NoiseFit
-from spikecli.core.data.prepare import Prepared, prepare
+from spikecli.core.data.prepare import prepare
+from spikecli.core.data.prepared import Prepared
 from spikecli.core.data.rank import Count, fit_rank, without_rank
 from spikecli.core.data.replicate import average, replicate_noise
 from spikecli.core.data.scaled import Scaled
