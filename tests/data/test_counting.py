@@ -115,3 +115,10 @@ def test_the_shortcuts_for_large_matrices_keep_the_false_alarms_down(rng, monkey
     for noise in ("white", "blocks", "Poisson"):
         assert sum(count(NOISES[noise]((150, 100), rng)).found > 0 for _ in range(25)) <= 4
     assert all(count(noisy(150, 100, [1.9], rng)).found for _ in range(10))
+
+
+def test_a_very_tall_table_gets_no_component_from_unsettled_scales(rng):
+    loadings = np.zeros((2, 12))
+    loadings[0, :4], loadings[1, 6:] = [2, 0.7, 0.5, 0.3], 0.5
+    y = rng.standard_normal((50_000, 2)) @ loadings + rng.standard_normal((50_000, 12))
+    assert count(y).found == 2

@@ -24,6 +24,9 @@ _MOST_LEVERAGE = 0.5
 _WORK, _STEP_LIMITS = 6e5, (6, 12)
 """A fit takes about this many entries times steps, within these numbers of steps. Each round
 goes on from the last, so the rounds of a high rank add up to many more."""
+_VISIBLE_CHANGE, _MOST_VISIBLE_STEPS = 0.15, 40
+"""A fit takes more steps while a column's sd moves by this share of √(columns/rows), the
+threshold of detection. In a very tall matrix, so small an error would pass for a component."""
 _LARGE = 1e6
 """With more entries, two steps may settle it."""
 _FALLING, _MOST_FALLING_STEPS = 0.03, 300
@@ -96,7 +99,9 @@ def fit_noise(prepared: Prepared, old: NoiseFit, start: LowRank) -> NoiseFit:
         settled = np.mean(change**2) < _SETTLED_SCALES**2 / (2 * len(x))
         if settled and (prepared.has_gaps or softening.are_heavy):
             settled = _distance(fitted, before, scales) < _SETTLED_FIT
-        spent = step + 1 >= usual_steps and np.median(change) > -_FALLING
+        is_visible = np.abs(change).max() > _VISIBLE_CHANGE * (x.shape[1] / len(x)) ** 0.5
+        steps = _MOST_VISIBLE_STEPS if is_visible else usual_steps
+        spent = step + 1 >= steps and np.median(change) > -_FALLING
         if spent or (settled and step + 1 >= _CHOOSING_STEPS - (x.size > _LARGE)):
             break
     leverage = 1 - residual.column_freedom.sum() / residual.column_counts.sum()
