@@ -4,6 +4,7 @@ Noise is the part of a matrix that is independent from entry to entry. All else 
 """
 
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -82,7 +83,7 @@ def fit_noise(prepared: Prepared, old: NoiseFit, start: LowRank) -> NoiseFit:
     rescale = free_shape if old.is_free else same_shape
     usual_steps = np.clip(_WORK // x.size, *_STEP_LIMITS)
     centre: Floats | None = None
-    for step in range(_MOST_FALLING_STEPS):
+    for step in count():
         if step < _CHOOSING_STEPS and not softening.is_final and old.leverage < _MOST_LEVERAGE:
             softening = _choose_tails(prepared, fitted, scales)
         data, slopes = x, None
@@ -101,9 +102,10 @@ def fit_noise(prepared: Prepared, old: NoiseFit, start: LowRank) -> NoiseFit:
             settled = _distance(fitted, before, scales) < _SETTLED_FIT
         is_visible = np.abs(change).max() > _VISIBLE_CHANGE * (x.shape[1] / len(x)) ** 0.5
         steps = _MOST_VISIBLE_STEPS if is_visible else usual_steps
-        spent = step + 1 >= steps and np.median(change) > -_FALLING
+        spent = step + 1 >= (steps if np.median(change) > -_FALLING else _MOST_FALLING_STEPS)
         if spent or (settled and step + 1 >= _CHOOSING_STEPS - (x.size > _LARGE)):
             break
+        del residual  # as large as the matrix, and the next step makes another
     leverage = 1 - residual.column_freedom.sum() / residual.column_counts.sum()
     return replace(
         old,
