@@ -104,9 +104,10 @@ def fit_noise(prepared: Prepared, old: NoiseFit, start: LowRank) -> NoiseFit:
         steps = _MOST_VISIBLE_STEPS if is_visible else usual_steps
         spent = step + 1 >= (steps if np.median(change) > -_FALLING else _MOST_FALLING_STEPS)
         if spent or (settled and step + 1 >= _CHOOSING_STEPS - (x.size > _LARGE)):
+            variance = residual.variance(scales)
+            leverage = 1 - residual.column_freedom.sum() / residual.column_counts.sum()
             break
         del residual  # as large as the matrix, and the next step makes another
-    leverage = 1 - residual.column_freedom.sum() / residual.column_counts.sum()
     return replace(
         old,
         scales=scales,
@@ -114,7 +115,7 @@ def fit_noise(prepared: Prepared, old: NoiseFit, start: LowRank) -> NoiseFit:
         fitted=fitted,
         data=data,
         slopes=slopes,
-        variance=residual.variance(scales),
+        variance=variance,
         leverage=float(leverage),
     )
 
