@@ -29,6 +29,12 @@ def cores() -> int:
     return int(cpu_count())
 
 
+def count_threads(workers: int) -> int:
+    """Each worker's share of the cores, within any limit that the environment sets."""
+    limits = (os.environ.get(name, "") for name in _THREAD_VARIABLES)
+    return max(min([cores() // workers, *(int(text) for text in limits if text.isdecimal())]), 1)
+
+
 def count_workers(batches: Sequence[Batch], peak: float, memory: float, asked: int | None) -> int:
     """As many as asked for or as pay off, and no more than fit when each point takes `peak`."""
     if asked is None:
@@ -40,13 +46,13 @@ def run_here(
     batches: Sequence[Batch], supplies: Supplies, on_step: Callable[[int], None]
 ) -> Finished:
     for batch in batches:
-        yield run_batch(batch, supplies, cores() if batch.threaded else 1, on_step)
+        yield run_batch(batch, supplies, count_threads(1) if batch.threaded else 1, on_step)
 
 
 def run_on_pool(batches: Sequence[Batch], supplies: Supplies, workers: int) -> Finished:
     from loky import get_reusable_executor
 
-    threads = max(cores() // workers, 1)
+    threads = count_threads(workers)
     pool = None
     token = [supplies]  # compared by identity first, which spares loky comparing arrays
 

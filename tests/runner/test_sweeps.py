@@ -218,3 +218,11 @@ def test_earlier_exports_of_a_result_stay_its_own(rng):
     Path("e.csv").write_text("edited")
     with pytest.raises(InputError, match="not from this result"):
         spikecli.run("rie", estimate="e.csv", **settings)
+
+
+@pytest.mark.parametrize(("limit", "workers", "threads"), [("", 2, 4), ("3", 1, 3), ("3", 4, 2)])
+def test_threads_stay_within_the_environments_limit(limit, workers, threads, monkeypatch):
+    monkeypatch.setattr(executors, "cores", lambda: 8)
+    for name in ("OMP", "OPENBLAS", "MKL"):
+        monkeypatch.setenv(f"{name}_NUM_THREADS", limit if name == "OMP" else "")
+    assert executors.count_threads(workers) == threads
