@@ -10,7 +10,7 @@ from spikecli.core.types import Floats
 
 @dataclass(frozen=True)
 class BulkLaw:
-    """DiagonalGaussian of a matrix with entries of unit variance, divided by √(its longer side).
+    """The spectrum of a matrix with entries of unit variance, divided by √(its longer side).
 
     `aspect` is the shorter side over the longer one, and the values are then singular values.
     Without it the matrix is symmetric, and the values are eigenvalues.

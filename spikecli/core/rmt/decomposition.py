@@ -67,7 +67,7 @@ class Decomposition:
     def _function(self, values: Floats) -> Floats:
         """U·diag(values)·Uᵀ as products RRᵀ, which take half the work and are exactly symmetric."""
         positive, negative = (
-            self.vectors[:, own] * np.abs(values[own]) ** 0.5 for own in (values > 0, values < 0)
+            self.vectors[:, side] * np.abs(values[side]) ** 0.5 for side in (values > 0, values < 0)
         )
         matrix = positive @ positive.T
         if negative.size:

@@ -53,12 +53,12 @@ def divergence(y: Floats, xi: Floats, delta: float, aspect: float | None) -> flo
     """How much of a small change in an entry reaches that entry of the estimate, on average."""
     m = len(y)
     probe = 1e-6 * delta**0.5 * (-1.0) ** np.arange(m)
-    own = np.sum((shrink(y + probe, delta, aspect) - xi) / probe)
+    diagonal = np.sum((shrink(y + probe, delta, aspect) - xi) / probe)
     if aspect is None:
-        return float(own + _pair_sum(xi, y)) * 2 / (m * (m + 1))
+        return float(diagonal + _pair_sum(xi, y)) * 2 / (m * (m + 1))
     p = m / aspect
     along = np.divide(xi, y, out=np.zeros(m), where=y > 0).sum()
-    return float((own + (p - m) * along + 2 * _pair_sum(y * xi, y * y)) / (m * p))
+    return float((diagonal + (p - m) * along + 2 * _pair_sum(y * xi, y * y)) / (m * p))
 
 
 def estimated_error(y: Floats, xi: Floats, delta: float, aspect: float | None) -> float:
@@ -94,7 +94,7 @@ def _resolvent(z: Floats, poles: Floats, weights: Floats) -> tuple[Floats, Float
         inverse = 1 / (across * across + height * height)
         real = across * inverse
         sums[:, part] = [
-            own @ weights for own in (real, inverse, real * inverse, inverse * inverse)
+            term @ weights for term in (real, inverse, real * inverse, inverse * inverse)
         ]
     real, inverse, cross, square = sums / len(poles)
     h = z.imag
@@ -111,6 +111,6 @@ def _pair_sum(values: Floats, places: Floats) -> float:
     """Σ_{i<j} of the slope between two points, leaving out those that coincide."""
     total = 0.0
     for part in _strips(len(places)):
-        run, rise = (own[: part.stop] - own[part, None] for own in (places, values))
+        run, rise = (axis[: part.stop] - axis[part, None] for axis in (places, values))
         total += np.divide(rise, run, out=np.zeros_like(run), where=run < 0).sum()
     return total
