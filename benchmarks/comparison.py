@@ -145,7 +145,7 @@ def thinning_errors(counts, rng):
     def errors(fit):
         return weights @ ((fit - counts + half) ** 2).ravel() / (weights @ counts.ravel() / 2) - 1
 
-    found = [errors(spikecli.run("rie", data=half)["estimate"])]
+    found = [errors(spikecli.run("rie", data=half, target="shared")["estimate"])]
     for method in (peers.screenot_fits, peers.pca_fits):
         for transform in (peers.raw, peers.logarithms, peers.pearson_residuals):
             matrix, back = transform(half)

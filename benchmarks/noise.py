@@ -53,24 +53,32 @@ def white_noise():
 
 def ceiling():
     """A product of full rank with noise of sd 0.1. The input's error is 1."""
-    header("Rows, rank, columns", "Ceiling over the true level", "Error", "With `--delta`")
+    header(
+        "Rows, rank, columns",
+        "Ceiling over the true level",
+        "Error",
+        "Of `shared`",
+        "With `--delta`",
+    )
     rng = np.random.default_rng(0)
     for n, k, p in ((200, 200, 200), (600, 600, 600), (300, 300, 600), (300, 600, 300)):
         clean = rng.standard_normal((n, k)) @ rng.standard_normal((k, p)) / k**0.5
         y = clean + 0.1 * rng.standard_normal((n, p))
         alone = rie(y)
-        cells = alone["delta"], mse(alone, clean), mse(rie(y, delta=0.01), clean)
+        cells = alone["delta"], mse(alone, clean), mse(rie(y, target="shared"), clean)
+        cells += (mse(rie(y, delta=0.01), clean),)
         row(f"{n}, {k}, {p}", *(f"{100 * cell:.2f}" for cell in cells))
 
 
 def whole_matrices():
-    header("Matrix", "Shape", "Found, clear, reliable", "Level", "pca, s", "rie, s", "SVD, s")
+    header("Matrix", "Shape", "Keep, found, clear, reliable", "Level", "pca, s", "rie, s", "SVD, s")
     for name, x in real_matrices().items():
         result, start = pca(x), time.perf_counter()
         np.linalg.svd(np.nan_to_num(x), full_matrices=False)
         seconds = time.perf_counter() - start
         reliable = np.sum(result["reliability"] > 0.8)
-        counts = f"{result['spikes_found']}, {result['spikes_clear']}, {reliable}"
+        counts = [result[f"spikes_{kind}"] for kind in ("parallel", "found", "clear")]
+        counts = ", ".join(map(str, (*counts, reliable)))
         times = (f"{one:.2f}" for one in (result["seconds"], rie(x)["seconds"], seconds))
         row(name, "{} x {}".format(*x.shape), counts, result["delta_from"], *times)
 

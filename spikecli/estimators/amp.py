@@ -72,8 +72,9 @@ class AmpPCA(ComponentEstimator):
         The loadings: unit vectors in the columns divided by `scale_`. They need not be orthogonal.
     scale_, mean_ : ndarray of shape (n_features,)
         The unit of each column, and the mean that was removed.
-    n_components_, n_found_, n_clear_ : int
-        How many components are returned, stand above the noise, and stand clear of its bulk.
+    n_components_, n_parallel_, n_found_, n_clear_ : int
+        How many components are returned, are kept by parallel analysis, stand above the noise, and
+        stand clear of its bulk.
     n_faint_ : int
         How many undetected ones only their structure lifts out of the noise. They are posterior
         means like the detected ones, which they follow, but claim no accuracy.

@@ -21,7 +21,7 @@ from spikecli.estimators.parameters import Rule, check_parameters
 
 
 class TableEstimator(BaseEstimator):
-    """An estimator of a table with samples in its rows, dense or sparse, with NaN in its gaps."""
+    """An estimator of a table with samples in its rows, dense or sparse. Gaps are NaN or masked."""
 
     _rules: ClassVar[dict[str, Rule]]
 
@@ -61,6 +61,8 @@ class TableEstimator(BaseEstimator):
         return np.concatenate(results)
 
     def _checked(self, X: Any, **checks: Any) -> Any:
+        if isinstance(X, np.ma.MaskedArray):
+            X = np.ma.filled(X.astype(float), np.nan)
         values = validate_data(
             self,
             X,
@@ -100,7 +102,7 @@ def _is_symmetric(values: Any) -> bool:
 def _warn_of_wild_cells(rows: Any, columns: Any, values: Any) -> None:
     if len(rows):
         warnings.warn(
-            f"{len(rows)} cell(s) lie far beyond all others and were taken for gaps, such as "
+            f"{len(rows)} cell(s) lie far beyond all others and were left out of the fit, such as "
             f"X[{rows[0]}, {columns[0]}] = {values[0]:g}",
             stacklevel=4,
         )

@@ -15,6 +15,7 @@ from spikecli.core.data.projection import PosteriorScores, Projection
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.types import Floats, Status
 from spikecli.estimators.base import TableEstimator
+from spikecli.files.table import matched_columns
 
 _LEAST_EXAMPLES = 3
 
@@ -123,25 +124,26 @@ class ComponentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Tabl
         self.components_, self.scale_, self.mean_ = fit.loadings, fit.column_scale, fit.mean
         self._patterns = self._patterns_of(whitened, fit)
         self.n_components_ = self._n_features_out = len(fit.loadings)
-        self.n_found_, self.n_clear_ = fit.found, fit.clear
+        self.n_parallel_, self.n_found_, self.n_clear_ = fit.parallel, fit.found, fit.clear
         self.p_values_, self.strengths_, self.reliability_ = fit.statistics
         self.explained_variance_ratio_, self.findings_ = fit.variance_explained, fit.findings
         return fit.scores
 
     def _checked_examples(self) -> Floats:
+        if np.ma.is_masked(self.examples):
+            raise ValueError("examples must be complete, and some of its entries are masked")
         examples = check_array(
             self.examples, accept_sparse="csr", dtype=np.float64, order="C", input_name="examples"
         )
         examples = examples if isinstance(examples, np.ndarray) else examples.toarray()
+        names, ours = getattr(self.examples, "columns", ()), getattr(self, "feature_names_in_", ())
+        if (order := matched_columns(list(names), list(ours), "examples", "X")) is not None:
+            examples = examples[:, order]
         if len(examples) < _LEAST_EXAMPLES or examples.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"examples must have at least {_LEAST_EXAMPLES} rows, and the "
                 f"{self.n_features_in_} columns of X; its shape is {examples.shape}"
             )
-        names = list(getattr(self.examples, "columns", ()))
-        ours = list(getattr(self, "feature_names_in_", ()))
-        if names != ours and set(names) == set(ours):
-            raise ValueError("examples has the columns of X in another order")
         if np.allclose(examples, examples[0], rtol=1e-12, atol=0):
             raise ValueError("the examples are all the same")
         return examples

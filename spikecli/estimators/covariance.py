@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.utils.validation import check_is_fitted
 
-from spikecli.core.data.covariance import clean_covariance, to_correlation
+from spikecli.core.data.covariance import clean_covariance, plain_means, to_correlation
 from spikecli.core.data.gaussian_rows import distances
 from spikecli.core.types import Floats
 from spikecli.estimators.base import TableEstimator
@@ -83,8 +83,7 @@ class CleanCovariance(TableEstimator, EmpiricalCovariance):
         whitened = self._whiten(self._training_rows(X), True, None, merge_columns=False)
         # The covariance is about the plain means, and not those that the noise model weights.
         prepared = whitened.prepared
-        sums = prepared.x.T @ np.ones(len(prepared.x))
-        self.location_ = prepared.restore_means(sums / prepared.column_counts)
+        self.location_ = prepared.restore_means(plain_means(prepared))
         self._varied = prepared.columns.kept
         self.covariance_ = clean_covariance(whitened)
         # Inverted as a correlation, so that the columns' units cost no precision.
@@ -98,12 +97,12 @@ class CleanCovariance(TableEstimator, EmpiricalCovariance):
         """The estimate as a correlation matrix."""
         return to_correlation(self.covariance_)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X_test: Any, y: Any = None) -> float:
         """The mean Gaussian log-likelihood of rows under `location_` and `covariance_`.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X_test : {array-like, sparse matrix} of shape (n_samples, n_features)
             Held-out rows. Gaps do not count, nor do columns that did not vary in the fit.
         y : None
             Ignored.
@@ -113,7 +112,7 @@ class CleanCovariance(TableEstimator, EmpiricalCovariance):
         log_likelihood : float
             The mean over the rows.
         """
-        return float(self._distances(X)[1].mean())
+        return float(self._distances(X_test)[1].mean())
 
     def mahalanobis(self, X: Any) -> Floats:
         """The squared Mahalanobis distance of each row from `location_`.

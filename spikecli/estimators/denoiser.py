@@ -1,29 +1,32 @@
 """`Denoiser`: the command `rie` as a transformer."""
 
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from spikecli.core.data.columns import ColumnMap
-from spikecli.core.data.denoising import denoise
-from spikecli.core.data.fit import Fit
+from spikecli.core.data.denoising import Target, denoise
 from spikecli.core.data.row_denoising import RowShrinker
 from spikecli.core.linalg.factored import Factored
 from spikecli.core.types import Floats
 from spikecli.estimators.base import TableEstimator
-from spikecli.estimators.parameters import BOOLEAN, NOISE_RULES, NONE
+from spikecli.estimators.parameters import BOOLEAN, NOISE_RULES, NONE, one_of
 
 
 class Denoiser(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
     """The best estimate of a table's signal, of any rank, with its gaps filled.
 
     This is the command `rie`. It shrinks every singular value of the whitened table by the rule
-    that its spectrum implies, so there is no rank to choose. Observed entries change too.
+    that its spectrum implies, so there is no rank to choose.
 
     Parameters
     ----------
+    target : {"matrix", "shared", "filled"}, default="matrix"
+        "matrix" removes the noise that `delta` gives or the spectrum shows, and otherwise only
+        fills the gaps, as "filled" always does. "shared" returns the part of each entry that the
+        rest of the table predicts, so real detail may go with the noise.
     noise : {"auto", "white"} or None, default=None
         "auto" lets the noise differ by row and column, with heavy tails. "white" assumes one
         variance. None is "auto", or "white" if `delta` is given.
@@ -42,8 +45,7 @@ class Denoiser(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
     delta_ : float
         The mean noise variance of an entry.
     delta_from_ : {"given", "bulk", "ceiling"}
-        How that is known. Under a "ceiling" the result is the part of each entry that the rest of
-        the table predicts, so real detail may go with the noise.
+        How that is known. Under a "ceiling" the target "matrix" changes no observed entry.
     findings_ : tuple of Finding
         What was noticed, such as constant columns: each has a `code`, and `rows`, `columns` and
         `numbers`.
@@ -69,11 +71,17 @@ class Denoiser(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
     False
     """
 
-    _rules = NOISE_RULES | {"center": BOOLEAN | NONE}
+    _rules = NOISE_RULES | {"center": BOOLEAN | NONE, "target": one_of(*get_args(Target))}
 
     def __init__(
-        self, *, noise: str | None = None, delta: float | None = None, center: bool | None = None
+        self,
+        *,
+        target: Target = "matrix",
+        noise: str | None = None,
+        delta: float | None = None,
+        center: bool | None = None,
     ) -> None:
+        self.target = target
         self.noise = noise
         self.delta = delta
         self.center = center
@@ -119,7 +127,7 @@ class Denoiser(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows, with NaN in their gaps. Wild cells are taken for gaps, with a warning.
+            The rows, with NaN in their gaps. Wild cells stay as they are, with a warning.
 
         Returns
         -------
@@ -133,10 +141,8 @@ class Denoiser(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         values, is_unknown = self._training_rows(X), self.delta is None
         center = is_unknown if self.center is None else self.center
         whitened = self._whiten(values, center, self.delta, count=is_unknown)
-        denoised = denoise(whitened)
+        denoised = denoise(whitened, self.target)
         self._shrinker = RowShrinker.of(whitened, denoised, ColumnMap.of(whitened, values))
         self.estimated_mse_ = denoised.mse
         self.findings_ += denoised.findings
-        if isinstance(denoised.matrix, Fit):
-            return Factored(denoised.matrix.denoised, whitened.prepared.bounds)
-        return denoised.matrix
+        return denoised.matrix(values, whitened)

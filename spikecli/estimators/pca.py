@@ -55,6 +55,8 @@ class SpikedPCA(ComponentEstimator):
         The column means that were removed.
     n_components_ : int
         How many components are returned.
+    n_parallel_ : int
+        How many to keep, by Horn's parallel analysis.
     n_found_ : int
         How many stand above independent noise, which may be more or fewer.
     n_clear_ : int
@@ -64,7 +66,8 @@ class SpikedPCA(ComponentEstimator):
     strengths_ : ndarray of shape (n_components_,)
         The θ of the spiked model, and 0 for a component that was not detected.
     reliability_ : ndarray of shape (n_components_,)
-        The expected cos² between each component and the true axis.
+        The expected cos² between each component and the true axis. NaN if neighbouring rows depend
+        on each other.
     explained_variance_ratio_ : ndarray of shape (n_components_,)
         Each component's share of the variance of the scaled columns.
     column_noise_ : ndarray of shape (n_features,)
@@ -126,8 +129,7 @@ class SpikedPCA(ComponentEstimator):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows. Gaps, wild cells, and columns that are constant or that others determine do
-            not count.
+            The rows. Gaps, and columns that are constant or that others determine, do not count.
 
         Returns
         -------
@@ -135,7 +137,7 @@ class SpikedPCA(ComponentEstimator):
             The log of a Gaussian density in the data's units, with each column's fitted noise.
         """
         check_is_fitted(self, "components_")
-        return self._by_rows(self._likelihood.log_density, X, self._columns)
+        return self._by_rows(self._likelihood.log_density, X)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`, by which cross-validation can choose `n_components`.

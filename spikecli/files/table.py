@@ -165,6 +165,31 @@ class Table:
             yield values[strip, rest], values[rest, strip].T
 
 
+def matched_columns(
+    names: Sequence[str], wanted: Sequence[str], name: str, other: str
+) -> list[int] | None:
+    """Where each `wanted` column stands among the `names`; None if their places must serve.
+
+    They do where no name stands in another place, as when the two tables share no names.
+    """
+    places = {label: index for index, label in enumerate(names)}
+    moved = [
+        label
+        for index, label in enumerate(wanted)
+        if label in places and label not in names[index : index + 1]
+    ]
+    lacking = [label for label in wanted if label not in places]
+    if wanted and not lacking and len(places) == len(names) and list(names) != list(wanted):
+        return [places[label] for label in wanted]
+    if moved:
+        cause = f"it lacks {lacking[0]!r}" if lacking else "some of its names occur twice"
+        raise InputError(
+            f"{name} has the column {moved[0]!r} of {other} in another place, and {cause}, so "
+            "the columns cannot be matched by name"
+        )
+    return None
+
+
 def check_fits(shape: Sequence[int], entry_bytes: float = 8, what: str = "numbers") -> None:
     """Refuse an array from its shape alone, if it would not fit in memory."""
     size, usable = entry_bytes * math.prod(map(int, shape)), machine.usable_memory()

@@ -71,7 +71,8 @@ class Pca(Estimator[PcaOptions]):
         self, options: PcaOptions, table: Table, whitened: Whitened, context: Context
     ) -> Values:
         fit = principal_components(whitened, options.rank)
-        return components.values(options, table, whitened, fit, verdict.components(fit))
+        opening = verdict.components(fit, whitened.count.p_values)
+        return components.values(options, table, whitened, fit, opening)
 
     def counts(self, options: PcaOptions) -> bool:
         return True

@@ -93,7 +93,8 @@ def _headline(row: Row) -> str:
         return f"{look(row['method']).label} detects {found or 'none'}; PCA sees this"
     if not found:
         return "No component stands above the noise"
-    return f"{found} above the noise" + ("" if clear is None else f", {clear} clear of the bulk")
+    above = f"{found} above the noise" + ("" if clear is None else f", {clear} clear of the bulk")
+    return above if (keep := row.get("spikes_parallel")) is None else f"Keep {keep}; {above}"
 
 
 def _name(result: Result, row: Row, index: int) -> str:

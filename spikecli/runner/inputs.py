@@ -1,11 +1,13 @@
 """Reading every file that the settings name, once."""
 
+import hashlib
+from dataclasses import replace
 from typing import Any
 
 from spikecli.errors import InputError
 from spikecli.files.layout import MEASURED_ROLES
 from spikecli.files.read import from_array, read_matrix
-from spikecli.files.table import Table
+from spikecli.files.table import Table, matched_columns
 from spikecli.spec.settings import Settings, is_file, locating
 
 _PRIOR_ROLES = {"generator", "load_prior"}
@@ -48,7 +50,24 @@ def read_inputs(settings: Settings) -> dict[str, Table]:
                 inputs[name] = from_array(settings.arrays[name], name, role, *how)
             else:
                 inputs[name] = read_matrix(name, role, *how)
+    if len(data := [name for name, role in roles.items() if role == "data"]) == 1:
+        for name in (name for name, role in roles.items() if role == "examples"):
+            with locating(settings.given, "examples"):
+                inputs[name] = _with_columns_of(inputs[data[0]], inputs[name])
     return inputs
+
+
+def _with_columns_of(data: Table, examples: Table) -> Table:
+    names, wanted = examples.column_labels or (), data.column_labels or ()
+    if (order := matched_columns(names, wanted, examples.name, data.name)) is None:
+        return examples
+    return replace(
+        examples,
+        values=examples.values[:, order],
+        digest=hashlib.sha256(f"{examples.digest}{order}".encode()).hexdigest(),
+        column_labels=wanted,
+        notes=(*examples.notes, f"{examples.name}: matched its columns to {data.name} by name"),
+    )
 
 
 def _read_prior(settings: Settings, name: str, role: str) -> Table:

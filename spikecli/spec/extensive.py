@@ -11,6 +11,7 @@ from spikecli.spec.noise import ADDITIVE, ChannelOptions
 from spikecli.spec.schema import Count, canonical, one_of, setting
 
 SIGNALS = ("wishart", "wigner", "orthogonal", "product")
+COVARIANCES = ("covariance", "correlation")
 _ESTIMATORS = ("rie", "empirical", "oracle", "pgy2", "pgy3", "pgy4", "ep", "bigamp")
 _HIGHEST_ORDER = 30
 _MODEL_KEYS = ("signal", "alpha", "aspect", "m", "seed")
@@ -83,9 +84,10 @@ class RieOptions(DataOptions, ChannelOptions):
     damping: float = setting(
         0.5, "Share of the old value kept at each step.", "Algorithm", sweep=True, ge=0, lt=1
     )
-    target: Annotated[str, *one_of("target", "matrix", "covariance", "correlation")] = setting(
+    target: Annotated[str, *one_of("target", "matrix", "shared", "filled", *COVARIANCES)] = setting(
         "matrix",
-        "What to clean: the matrix, or the covariance or correlation of its columns.",
+        "matrix: less the noise that is known or shown. shared: the part of each entry that the "
+        "rest predicts. filled: only the gaps change. Or the columns' covariance or correlation.",
         "Your data",
     )
     model: Annotated[str, *one_of("model", "wigner", "wishart")] | None = setting(
@@ -106,7 +108,7 @@ class RieOptions(DataOptions, ChannelOptions):
 
     @property
     def cleans_covariance(self) -> bool:
-        return self.target != "matrix" or self.samples is not None
+        return self.target in COVARIANCES or self.samples is not None
 
     @property
     def counts_components(self) -> bool:
@@ -116,7 +118,9 @@ class RieOptions(DataOptions, ChannelOptions):
     @property
     def takes_ep_on_data(self) -> bool:
         """Whether the noise is known in full, and is not Gaussian."""
-        return bool(self.data and self.delta) and self.channel in ADDITIVE
+        return (
+            bool(self.data and self.delta) and self.channel in ADDITIVE and self.target != "filled"
+        )
 
     def unused(self) -> dict[str, str]:
         unused = self.unused_for_data() | self.unused_for_channel(bool(self.data))

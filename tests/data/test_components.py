@@ -38,8 +38,8 @@ def test_results_do_not_depend_on_a_columns_unit_or_origin(gaps, rng):
         assert other[name] == pytest.approx(plain[name], rel=1e-4, abs=1e-6)
     assert other["column_noise"] / unit == pytest.approx(plain["column_noise"], rel=1e-6)
     assert product(other) / unit - origin == pytest.approx(product(plain), abs=1e-6)
-    cleaned = rie((y + origin) * unit)["estimate"] / unit - origin
-    assert cleaned == pytest.approx(rie(y)["estimate"], abs=1e-3)
+    cleaned = rie((y + origin) * unit, target="shared")["estimate"] / unit - origin
+    assert cleaned == pytest.approx(rie(y, target="shared")["estimate"], abs=1e-3)
 
 
 def test_axes_are_those_of_the_signal_and_not_of_the_quietest_rows(rng):
@@ -217,7 +217,8 @@ def test_the_command_prints_a_verdict_and_exports_with_labels(iris):
     ]
     done = cli("pca", "--data", "iris.csv", "--out", "r.h5", *exports)
     lines = done.stdout.splitlines()
-    assert lines[0].startswith("2 components stand above independent noise")
+    assert lines[0] == "Keep 1 component, by parallel analysis."
+    assert lines[1].startswith("2 components stand above independent noise")
     assert [line.split()[0] for line in lines[-2:]] == ["PC1", "PC2"]
     assert done.stdout in cli("show", "r.h5").stdout
     result = spikecli.load("r.h5")

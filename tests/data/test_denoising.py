@@ -41,7 +41,8 @@ def test_a_full_rank_signal_has_only_a_ceiling_without_a_replicate(alpha, rng):
     first, second = (clean + 0.1 * symmetric_noise(300, rng) for _ in range(2))
     alone = rie(first, model="wigner")
     assert alone["delta_from"] == "ceiling" and alone["delta"] > 0.01
-    assert note(alone).startswith("This returns the part of each entry that the rest")
+    assert note(alone).startswith("The matrix does not show how much of it is noise")
+    assert (alone["estimate"] == first).all()
     assert np.isnan(alone["estimated_mse"])
     result = spikecli.run("rie", data=first, replicate=second)
     assert result["delta"] == pytest.approx(0.01, rel=0.03)
@@ -170,9 +171,9 @@ def test_a_replicate_gives_the_noise_of_rows_and_columns(rng):
 def test_the_spectrum_tightens_the_ceiling_on_a_signal_of_full_rank(rng):
     """The residual of the components alone would leave 11 times the input's error."""
     clean = rng.standard_normal((200, 200)) @ rng.standard_normal((200, 200)) / 200**0.5
-    result = rie(clean + 0.1 * rng.standard_normal(clean.shape))
+    result = rie(clean + 0.1 * rng.standard_normal(clean.shape), target="shared")
     assert result["delta"] > 0.01 and mse(result, clean) < 0.06
     basis = np.linalg.qr(rng.standard_normal((200, 200)))[0]
     clean = basis * np.resize([1, -1], 200) @ basis.T * 200**0.5
-    result = rie((clean + clean.T) / 2 + 0.1 * symmetric_noise(200, rng))
+    result = rie((clean + clean.T) / 2 + 0.1 * symmetric_noise(200, rng), target="shared")
     assert result["delta"] > 0.01 and mse(result, clean) < 0.01

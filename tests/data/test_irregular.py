@@ -44,7 +44,7 @@ def test_rows_that_sum_to_zero_add_no_component(rng):
     signal = planted(600, 10, [5, 3], rng)
     y = signal + rng.standard_normal(signal.shape) * np.linspace(0.5, 2, 10)
     signal, y = (one - one.mean(axis=1, keepdims=True) for one in (signal, y))
-    result, cleaned = pca(y.round(3)), rie(y)["estimate"]
+    result, cleaned = pca(y.round(3)), rie(y, target="shared")["estimate"]
     assert result["spikes_found"] == 2 and "same sum" in note(result)
     assert cleaned.sum(axis=1) == pytest.approx(0, abs=1e-9)
     assert np.mean((cleaned - signal) ** 2) < 0.25 * np.mean((y - signal) ** 2)
@@ -64,13 +64,15 @@ def test_a_total_and_a_column_in_other_units_are_worked_out_from_the_rest(rng):
 
 
 @pytest.mark.parametrize("value", [200, -999, 1e8])
-def test_a_wild_cell_is_named_and_taken_for_a_gap(value, y):
+def test_a_wild_cell_is_named_left_out_of_the_fit_and_returned_as_it_came(value, y):
     plain = pca(y)
     y[6, 11] = value
     result = pca(y)
     assert result["spikes_found"] == 2 and f"{value:g} (row 7, column 12)" in note(result)
     assert min(map(overlap2, result["loadings"], plain["loadings"])) > 0.995
-    assert abs(rie(y)["estimate"][6, 11]) < 4
+    for target in "matrix", "shared":
+        cleaned = rie(y, target=target)["estimate"]
+        assert cleaned[6, 11] == value and np.sum(cleaned == y) == 1
 
 
 def test_a_negative_code_among_wide_counts_is_wild(rng):

@@ -146,7 +146,9 @@ def test_a_sparse_matrix_is_denoised_as_factors_and_written_in_blocks(counts, mo
     large = rie(csr(y), denoised="d.npy")
     assert large["estimate"].shape == (3, 250) and large["estimate_u"].shape == (3, 600)
     written = np.load("d.npy")
-    assert written == pytest.approx(np.clip(product(large), *large["limits"]))
+    fit = np.clip(product(large), *large["limits"])
+    assert 0 < large["kept"].sum() < 25
+    assert written == pytest.approx(fit + large["kept"] * (y - fit))
     assert written.min() == 0
     assert np.mean((written - rates) ** 2) < 1.05 * mse(rie(y), rates)
 

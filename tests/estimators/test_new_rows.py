@@ -67,13 +67,14 @@ def test_and_so_is_that_of_the_denoiser(table, delta, rng):
 
 
 @pytest.mark.parametrize("noise", ["rows and columns", "t3", "Cauchy", "30% gaps"])
-@pytest.mark.filterwarnings("ignore:.*taken for gaps")
+@pytest.mark.filterwarnings("ignore:.*left out of the fit")
 def test_new_rows_are_treated_as_well_as_the_fit_treats_its_own(noise, rng):
     signal = planted(800, 40, [6, 4], rng)
     X, old, new = signal + NOISES[noise](signal.shape, rng), np.s_[:400], np.s_[400:]
-    denoiser = Denoiser().fit(X[old])
-    joint = relative_error(Denoiser().fit_transform(X)[new], signal[new])
-    assert relative_error(denoiser.transform(X[new]), signal[new]) < 1.15 * joint
+    cleaned = Denoiser().fit(X[old]).transform(X[new]), Denoiser().fit_transform(X)[new]
+    is_wild = (cleaned[0] == X[new]) | (cleaned[1] == X[new])
+    alone, joint = (relative_error(np.where(is_wild, signal[new], e), signal[new]) for e in cleaned)
+    assert is_wild.sum() <= 5 and alone < 1.15 * joint
     for estimator in SpikedPCA(2), AmpPCA(2):
         scores = estimator.fit_transform(X[old])
         assert relative_error(estimator.transform(X[old]), scores) < 0.1
@@ -177,7 +178,10 @@ def test_a_wild_cell_is_a_gap_and_is_pointed_out(kind, value, rng):
     estimator, wild, holed = kind().fit(X[:100]), X[100:].copy(), X[100:].copy()
     wild[2, 3], holed[2, 3] = value, np.nan
     with pytest.warns(UserWarning, match=r"X\[2, 3\]"):
-        assert_allclose(estimator.transform(wild), estimator.transform(holed))
+        found, expected = estimator.transform(wild), estimator.transform(holed)
+    if kind is Denoiser:
+        expected[2, 3] = value
+    assert_allclose(found, expected)
 
 
 def test_a_code_that_the_fit_met_is_a_gap_in_a_wide_column_too(rng):
@@ -203,7 +207,9 @@ def test_any_small_table_gives_finite_results_in_its_own_units(rows, columns, sh
     X = noisy(rows + 4, columns, [4], rng)
     X[3:] = with_gaps(X[3:], share, rng)
     units = 2.0 ** rng.integers(-30, 30, columns)
-    plain, scaled = (Denoiser().fit(one[:rows]).transform(one[rows:]) for one in (X, X * units))
+    plain, scaled = (
+        Denoiser(target="shared").fit(one[:rows]).transform(one[rows:]) for one in (X, X * units)
+    )
     assert_allclose(scaled / units, plain, atol=1e-6, equal_nan=False)
     for estimator in SpikedPCA().fit(X[:rows]), CleanCovariance().fit(X[:rows]):
         assert np.isfinite(estimator.score(X[rows:]))

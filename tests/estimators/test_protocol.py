@@ -109,7 +109,7 @@ EXAMPLES = np.arange(24.0).reshape(4, 6) ** 2
         (SpikedPCA(examples=EXAMPLES[:2]), "at least 3 rows"),
         (SpikedPCA(examples=EXAMPLES * np.nan), "examples contains NaN"),
         (SpikedPCA(examples=np.ones((5, 6))), "all the same"),
-        (SpikedPCA(examples=pd.DataFrame(EXAMPLES, columns=list("bacdef"))), "another order"),
+        (SpikedPCA(examples=pd.DataFrame(EXAMPLES, columns=list("bacdeg"))), "lacks 'f'"),
         (AmpPCA(2, examples=EXAMPLES), "must be 1"),
         (AmpPCA(prior="rademacher", examples=EXAMPLES), "not both"),
         (AmpPCA(prior="clusters"), "'prior' parameter"),

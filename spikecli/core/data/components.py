@@ -5,7 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from spikecli.core.data.findings import Finding
-from spikecli.core.data.fit import Fit, Statistics, column_spread, make_fit
+from spikecli.core.data.fit import (
+    Fit,
+    Statistics,
+    column_spread,
+    make_fit,
+    with_checked_reliability,
+)
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.linalg.low_rank import LowRank, Triplets, project_out
 from spikecli.core.rmt.outliers import shrinkage_factor, squared_cosine
@@ -45,7 +51,8 @@ def principal_components(whitened: Whitened, rank: int | None = None) -> Fit:
     )
     negative = tuple(np.flatnonzero(whitened.spectrum.signed[:found] < 0).tolist())
     findings = (Finding("negative_components", numbers=negative),) if negative else ()
-    return make_fit(whitened, count.found, plain, shrunk, statistics, findings)
+    fit = make_fit(whitened, count.found, plain, shrunk, statistics, findings)
+    return with_checked_reliability(whitened, fit)
 
 
 class SignalMixture(NamedTuple):

@@ -1,45 +1,95 @@
 """The best estimate of the whole signal, of any rank, with its gaps filled."""
 
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from spikecli.core.data.columns import Relations
 from spikecli.core.data.components import line_gains, principal_components
 from spikecli.core.data.filling import Filled, fill
 from spikecli.core.data.findings import Finding
 from spikecli.core.data.fit import Fit
 from spikecli.core.data.level import mean_square
 from spikecli.core.data.pooling import pool_thin_columns
+from spikecli.core.data.row_model import RowModel
 from spikecli.core.data.spectrum import Spectrum, WholeSpectrum
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.extensive import ep
+from spikecli.core.linalg.difference import Cells
+from spikecli.core.linalg.factored import Factored
 from spikecli.core.linalg.iteration import IterationResult
-from spikecli.core.linalg.low_rank import LowRank
+from spikecli.core.linalg.low_rank import BATCH_ENTRIES, LowRank, row_strips
 from spikecli.core.rmt import shrinkage
 from spikecli.core.rmt.outliers import shrinkage_factor
 from spikecli.core.types import Floats, Schedule
 
-_STEIN_SCATTER = 10
-"""Stein's estimate scatters by about 2/size. So many times 1/size below 0 refutes the level."""
+Target = Literal["matrix", "shared", "filled"]
+"""What to remove: the noise that is known, all that the rest does not predict, or nothing."""
+
 _SAME_LEVEL = 1.05
+_MOSTLY_OWN = 0.5
 _EP_SCHEDULE = Schedule(500, 1e-3, 0.5)
 
 
-class Denoised(NamedTuple):
-    """`mse` is the expected error of an entry, and None where the matrix cannot tell.
+class Kept(NamedTuple):
+    """What stays of the observed entries: in each column a share of what the fit leaves of them,
+    and in some `cells` all of it."""
 
-    `shrunk` is what became of each value of the whitened spectrum, if they were shrunk one by one.
-    For a large sparse `matrix`, there is only the fit whose shrunk components make it up.
+    shares: Floats
+    cells: Cells
+    symmetric: bool = False
+
+    def restore(self, values: Any, fit: Floats, rows: slice) -> Floats:
+        """These `rows` of the result, from those of the `fit` to the user's `values`."""
+        inside = (self.cells[0] >= (start := rows.start or 0)) & (self.cells[0] < start + len(fit))
+        if not (self.shares.any() or inside.any()):
+            return fit
+        given = _array(values[rows])
+        if self.symmetric and np.isnan(given).any():
+            given = np.where(np.isnan(given), _array(values[:, rows]).T, given)
+        result = np.where(self.shares == 1, given, fit + self.shares * (given - fit))
+        cells = self.cells[0][inside] - start, self.cells[1][inside]
+        result[cells] = given[cells]
+        return np.where(np.isnan(given), fit, result)
+
+
+def _array(values: Any) -> Floats:
+    return np.asarray(values.toarray() if sparse.issparse(values) else values)
+
+
+class Denoised(NamedTuple):
+    """The part of the matrix that the fit predicts, and what is `kept` of the rest.
+
+    `mse` is the result's expected error per entry, and None where the matrix cannot tell. `shrunk`
+    is what became of each value of the whitened spectrum, if they were shrunk one by one. For a
+    large sparse matrix, `shared` is only the fit whose shrunk components make it up.
     """
 
-    matrix: Floats | Fit
+    shared: Floats | Fit
     estimator: Literal["empirical", "factors", "ep"]
     mse: float | None
     shrunk: Floats | None = None
     findings: tuple[Finding, ...] = ()
+    kept: Kept = Kept(np.zeros(0), (np.zeros(0, int), np.zeros(0, int)))
+
+    def matrix(self, values: Any, whitened: Whitened) -> Floats | Factored:
+        """The result for the user's `values`."""
+        restore = partial(self.kept.restore, values)
+        if isinstance(self.shared, Fit):
+            return Factored(self.shared.denoised, whitened.prepared.bounds, restore)
+        result = np.empty_like(self.shared)
+        for rows in row_strips(result, BATCH_ENTRIES):
+            result[rows] = restore(self.shared[rows], rows)
+        if self.kept.shares.any() and (relations := Relations.of(whitened)).totals.size:
+            relations.enforce(result, np.isnan(_array(values)), whitened.prepared.bounds)
+        return result
 
 
-def denoise(whitened: Whitened, schedule: Schedule = _EP_SCHEDULE) -> Denoised:
+def denoise(
+    whitened: Whitened, target: Target = "matrix", schedule: Schedule = _EP_SCHEDULE
+) -> Denoised:
     """The denoised matrix, in the user's rows, columns and units.
 
     Inside this module a matrix is in the units of x, and an error in those of the noise variance.
@@ -53,15 +103,42 @@ def denoise(whitened: Whitened, schedule: Schedule = _EP_SCHEDULE) -> Denoised:
         result = _by_ep(whitened, filled, schedule) or _by_factors(whitened, filled)
     else:
         result = _shrink_spectrum(whitened)
-    if isinstance(matrix := result.matrix, np.ndarray):
-        if prepared.has_gaps and not prepared.has_many_gaps and level.source != "bulk":
+    if isinstance(matrix := result.shared, np.ndarray):
+        if prepared.has_gaps and not prepared.has_many_gaps and not level.is_low_rank:
             matrix[prepared.gaps] = fill(whitened).at_gaps
         matrix -= whitened.means
-        result = result._replace(matrix=(matrix := prepared.restore_matrix(matrix, whitened.means)))
+        if whitened.unlinked:
+            deviations = np.where(prepared.seen, prepared.array - whitened.means, np.nan)
+            RowModel.of(whitened).unlink(matrix, deviations, whitened.unlinked)
+        result = result._replace(shared=(matrix := prepared.restore_matrix(matrix, whitened.means)))
         if filled and pool_thin_columns(matrix, prepared, filled):
             result = result._replace(findings=(Finding("pooled_columns"),))
-    error = None if level.source == "ceiling" else result.mse
-    return result._replace(mse=None if error is None else error * whitened.delta * level.share)
+
+    removes = target == "shared" or (target == "matrix" and level.source != "ceiling")
+    removed = np.broadcast_to(level.shown if target == "matrix" else 1, prepared.unit.shape)
+    kept = _kept(whitened, 1 - removes * removed)
+    if (own := prepared.columns.kept[removed < _MOSTLY_OWN]).size:
+        own_signal = Finding("own_signal", columns=tuple(own.tolist()))
+        result = result._replace(findings=(*result.findings, own_signal))
+    if result.mse is None or not (removes and _error_is_foreseen(whitened)):
+        return result._replace(mse=None, kept=kept)
+    return result._replace(mse=result.mse * whitened.delta * level.share, kept=kept)
+
+
+def _error_is_foreseen(whitened: Whitened) -> bool:
+    """Not under a continuum, which goes on inside its bulk, nor if a column's noise is unknown."""
+    is_shown = whitened.count.is_definite and np.min(whitened.level.shown) >= _MOSTLY_OWN
+    is_shown &= 2 * whitened.count.found <= min(whitened.prepared.free_shape)
+    return bool(whitened.level.is_known or is_shown) and not whitened.unlinked
+
+
+def _kept(whitened: Whitened, shares: Floats) -> Kept:
+    """From the `shares` of the modelled columns. What the fit set aside stays as it came."""
+    prepared, terms = whitened.prepared, (whitened.prepared.columns.mixing != 0) * 1.0
+    counts = terms @ np.ones_like(shares)
+    aside = shares.min() if prepared.symmetric else 1
+    shares = np.where(counts > 0, terms @ shares / np.maximum(counts, 1), aside)
+    return Kept(shares, (prepared.wild.rows, prepared.wild.columns), prepared.symmetric)
 
 
 def spectrum_behind(whitened: Whitened) -> Spectrum:
@@ -102,7 +179,7 @@ def _shrink_spectrum(whitened: Whitened) -> Denoised:
 
 def _shrunk_values(whitened: Whitened, spectrum: WholeSpectrum) -> tuple[Floats, float | None]:
     """What becomes of every value, and the error that this leaves."""
-    prepared, (variance, source, _) = whitened.prepared, whitened.level
+    prepared, (variance, source, *_) = whitened.prepared, whitened.level
     (shorter, longer), found = sorted(prepared.free_shape), whitened.count.found
     aspect = None if prepared.symmetric else shorter / longer
     order = np.argsort(spectrum.signed)
@@ -111,15 +188,13 @@ def _shrunk_values(whitened: Whitened, spectrum: WholeSpectrum) -> tuple[Floats,
     if found or source != "ceiling" or variance < whitened.noise.variance:
         shrunk[order] = shrinkage.shrink(values, variance, aspect) * longer**0.5
 
-    error = whitened.spikes.error / (shorter * longer)
+    error: float | None = whitened.spikes.error / (shorter * longer)
     # Stein's estimate holds at any rank, but at low rank it scatters by as much as its value.
     is_low_rank = 0 < found == whitened.count.clear and _has_no_signal_in_bulk(whitened)
-    if source != "bulk" and not is_low_rank:
-        stein = shrinkage.estimated_error(values, shrunk[order] / longer**0.5, variance, aspect)
-        if stein <= -_STEIN_SCATTER * variance / shorter:
-            return shrunk, None
-        error = stein / variance
-    return shrunk, _with_centring(whitened, error)
+    if whitened.level.is_known and not is_low_rank:
+        error = shrinkage.estimated_error(values, shrunk[order] / longer**0.5, variance, aspect)
+        error = error and error / variance
+    return shrunk, None if error is None else _with_centring(whitened, error)
 
 
 def _shrunk_components(whitened: Whitened) -> tuple[Floats, float]:

@@ -15,6 +15,7 @@ Code = Literal[
     "copied_rows",  # rows
     "copied_columns",  # columns
     "derived_columns",  # columns
+    "unlinked_columns",  # columns: both sets; numbers: the size of the first
     "constant_sum",  # numbers: the sum
     "graph",
     "nearly_symmetric",
@@ -22,6 +23,8 @@ Code = Literal[
     "no_room",  # for a further component: so many fit any covariance
     "count_limit",  # on the components of a large matrix
     "heavy_tails",
+    "own_signal",  # columns
+    "dependent_rows",  # numbers: the correlation between neighbours
     "mean_stands_out",
     "negative_components",  # numbers: their places among the components
     "level_differs",  # numbers: the variance that the matrix shows

@@ -16,7 +16,7 @@ class Statistics(NamedTuple):
     """One of each for every component. One that was not detected has no strength or reliability.
 
     `strengths` are the θ of the spiked model, and `reliability` is the expected cos² between the
-    loadings and the true axis.
+    loadings and the true axis, and NaN if the rows are no independent samples.
     """
 
     p_values: Floats
@@ -27,7 +27,7 @@ class Statistics(NamedTuple):
 @dataclass(frozen=True)
 class Fit:
     """Components. The first `found` stand above independent noise, and `clear` of them stand
-    clear of the bulk. There may be more or fewer than that here.
+    clear of the bulk. Parallel analysis keeps `parallel` of them. There may be more or fewer here.
 
     `scores` (row, component) and `loadings` (component, column) are free of the columns' units,
     and are never zeroed. Over the detected components, scores @ loadings · `column_scale` + `mean`
@@ -40,6 +40,7 @@ class Fit:
 
     found: int
     clear: int
+    parallel: int
     scores: Floats
     loadings: Floats
     column_scale: Floats
@@ -122,9 +123,14 @@ def make_fit(
     # The two factors of a symmetric matrix are one vector, and share its unit.
     balance = prepared.unit[0] ** (prepared.symmetric / 2) * (1 if keep_sign else np.sign(norms))
     shrunk = LowRank(shrunk.left * balance, shrunk.right / balance)
+    if whitened.has_dependent_rows:
+        reliability = np.where(np.arange(len(norms)) < found, np.nan, statistics.reliability)
+        statistics = statistics._replace(reliability=reliability)
+        findings += (Finding("dependent_rows", numbers=(whitened.classical.autocorrelation,)),)
     return Fit(
         found,
         min(whitened.count.clear, found),
+        min(whitened.parallel, found),
         prepared.rows.expand(plain.left * matrix.row_sd[:, None]) * norms,
         loadings.T,
         column_scale(whitened),
@@ -134,6 +140,18 @@ def make_fit(
         _variance_explained(whitened, matrix.unscaled(plain)),
         whitened.findings + findings,
     )
+
+
+def with_checked_reliability(whitened: Whitened, fit: Fit) -> Fit:
+    """Where the axes rest on fitted scales that no bulk confirms, classical PCA has a say."""
+    prepared, count = whitened.prepared, min(fit.found, len(fit.loadings))
+    if not count or prepared.symmetric or whitened.is_white or whitened.level.is_low_rank:
+        return fit
+    reliability, loadings = fit.statistics.reliability.copy(), fit.loadings[:count]
+    reliability[:count] = whitened.classical.checked(
+        reliability[:count], loadings[:, prepared.columns.kept]
+    )
+    return replace(fit, statistics=fit.statistics._replace(reliability=reliability))
 
 
 def _centring(whitened: Whitened) -> tuple[Floats, Floats | None]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from spikecli.core.data.components import principal_components
-from spikecli.core.data.counting import MOST_UNCLEAR
 from spikecli.core.data.findings import Finding
 from spikecli.core.data.fit import (
     Fit,
@@ -16,6 +15,7 @@ from spikecli.core.data.fit import (
     column_spread,
     make_fit,
     unit_loadings,
+    with_checked_reliability,
 )
 from spikecli.core.data.leading import can_decompose
 from spikecli.core.data.prepared import Selection
@@ -191,8 +191,7 @@ def _degrees(links: Matrix) -> Floats:
 def _may_gain_from_faint(whitened: Whitened) -> bool:
     """Not in a continuum, which always has a next component, nor beside far stronger ones."""
     count, threshold = whitened.count, np.prod(whitened.prepared.free_shape) ** 0.5
-    is_definite = count.found - count.clear <= MOST_UNCLEAR
-    return is_definite and bool(threshold > _LEAST_SHARE * whitened.spikes.squares.sum())
+    return count.is_definite and bool(threshold > _LEAST_SHARE * whitened.spikes.squares.sum())
 
 
 def _as_fit(whitened: Whitened, factors: Factors, pca: Fit) -> tuple[Fit, Floats]:
@@ -209,6 +208,7 @@ def _as_fit(whitened: Whitened, factors: Factors, pca: Fit) -> tuple[Fit, Floats
         _statistics(whitened, factors, projected),
     )
     ours = make_fit(whitened, pca.found, projected, shrunk, statistics, negative)
+    ours = with_checked_reliability(whitened, ours)
     norms = unit_loadings(whitened, right)[1]
     scores = prepared.rows.expand(factors.left.mean * matrix.row_sd[:, None]) * norms
 
@@ -222,7 +222,9 @@ def _as_fit(whitened: Whitened, factors: Factors, pca: Fit) -> tuple[Fit, Floats
         shrunk=LowRank(
             joined(ours.shrunk.left, pca.shrunk.left), joined(ours.shrunk.right, pca.shrunk.right)
         ),
-        statistics=Statistics(*map(partial(joined, count=claimed), statistics, pca.statistics)),
+        statistics=Statistics(
+            *map(partial(joined, count=claimed), ours.statistics, pca.statistics)
+        ),
         variance_explained=joined(ours.variance_explained, pca.variance_explained),
     )
     return fit, norms[:count]

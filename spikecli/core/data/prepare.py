@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from spikecli.core.data import redundancy, wild
-from spikecli.core.data.entries import Entries
+from spikecli.core.data.entries import Entries, Found
 from spikecli.core.data.findings import Code, Finding
 from spikecli.core.data.prepared import Centring, Prepared, Selection, are_many
 from spikecli.core.data.symmetric import is_graph
@@ -33,8 +33,9 @@ def prepare(
     if symmetric and entries.gaps[0].size:
         entries = entries.mirrored()
     graph = symmetric and center is not False and is_graph(entries)
+    wild_cells = Found.joined([])
     if not graph:
-        entries = _without_wild_cells(entries, symmetric, white, findings)
+        entries, wild_cells = _without_wild_cells(entries, symmetric, white, findings)
     if symmetric and not _varies_off_diagonal(entries):
         raise InputError("the matrix is constant but for its diagonal, so it has no components")
     low, high = entries.ranges
@@ -106,6 +107,7 @@ def prepare(
         closure,
         tuple(findings),
         entries.values if isinstance(entries.values, np.ndarray) else None,
+        wild_cells,
     )
 
 
@@ -116,7 +118,8 @@ def _note(findings: list[Finding], code: Code, rows: Any = (), columns: Any = ()
 
 def _without_wild_cells(
     entries: Entries, symmetric: bool, keep: bool, findings: list[Finding]
-) -> Entries:
+) -> tuple[Entries, Found]:
+    """The entries, and the cells that became gaps."""
     cells = wild.wild_cells(entries)
     if symmetric:  # its diagonal often has a size of its own
         size, (rows, columns, _) = entries.shape[0], cells
@@ -130,7 +133,7 @@ def _without_wild_cells(
     if (odd := wild.value_apart(entries)) is not None:
         times = entries.times_seen(np.full(entries.shape[1], odd)).sum()
         findings.append(Finding("value_apart", numbers=(odd, int(times))))
-    return entries
+    return entries, Found.joined([] if keep else [cells])
 
 
 def _varies_off_diagonal(entries: Entries) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from spikecli.core.data.entries import Found
 from spikecli.core.data.findings import Finding
 from spikecli.core.data.moments import Moments
 from spikecli.core.data.sparse_columns import NO_SPARSE_COLUMNS, SparseColumns
@@ -65,8 +66,8 @@ class Prepared:
     `gaps` are row and column indices. `offset` is what each column of the original adds to its
     mixture of modelled ones: its mean if it was set aside. `bounds` are the ends of each original
     column where those are hard limits, and else infinite. With `closure`, the rows have one sum,
-    which was reached by moving them in that direction. `given` is the original with its wild cells
-    as gaps, if it is an array.
+    which was reached by moving them in that direction. `given` is the original with its `wild`
+    cells as gaps, if it is an array.
     """
 
     x: Matrix
@@ -82,6 +83,7 @@ class Prepared:
     closure: Floats | None
     findings: tuple[Finding, ...]
     given: Floats | None
+    wild: Found
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -115,6 +117,11 @@ class Prepared:
     def column_counts(self) -> Floats:
         """The entries of each column that are not gaps."""
         return self.shape[0] - np.bincount(self.gaps[1], minlength=self.shape[1])
+
+    @property
+    def row_times(self) -> Floats:
+        """How often the original holds each modelled row."""
+        return np.asarray(self.rows.mixing.sum(axis=0))
 
     @cached_property
     def sparse_columns(self) -> SparseColumns:

@@ -101,7 +101,7 @@ class Likelihood:
 
     def log_density(self, values: Floats) -> Floats:
         """Of each row's observed entries in the modelled columns, in the user's units."""
-        z = self.columns.deviations(self.columns.measured(values)) / self.sd
+        z = self.columns.deviations(self.columns.relations.completed(values)) / self.sd
         seen, log_units = ~np.isnan(z), np.log(self.sd * self.columns.prepared.unit)
         return self.law.condition(z)[1] - seen @ log_units + self.offset * seen.any(axis=1)
 

@@ -43,6 +43,11 @@ class Count(NamedTuple):
     edge: float
     was_stopped: bool = False
 
+    @property
+    def is_definite(self) -> bool:
+        """Whether the components end, and are not the top of a continuum."""
+        return self.found - self.clear <= counting.MOST_UNCLEAR
+
 
 class _Earlier(NamedTuple):
     """The spectrum of a round, without its vectors."""

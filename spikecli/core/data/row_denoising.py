@@ -6,11 +6,12 @@ import numpy as np
 
 from spikecli.core.data.columns import ColumnMap
 from spikecli.core.data.components import SignalMixture, line_gains
-from spikecli.core.data.denoising import Denoised, spectrum_behind
+from spikecli.core.data.denoising import Denoised, Kept, spectrum_behind
 from spikecli.core.data.gaussian_rows import UNBOUNDED, SpikedGaussian
 from spikecli.core.data.row_model import RowModel
 from spikecli.core.data.scaled import Scaled
 from spikecli.core.data.spectrum import Spectrum, WholeSpectrum
+from spikecli.core.data.unlinked import Unlinked
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.rmt.shrinkage import population_eigenvalues
 from spikecli.core.types import Floats
@@ -26,7 +27,8 @@ class RowShrinker:
     A centred row in the units of x, over `sd`, follows the `law`. Its estimate has the share `kept`
     of its coordinate along each axis of that law, and the components that were found have a
     further `gains` in each column. Noise gives a coordinate `noise_sd` times the row's sd, from
-    which a `mixture` tells how much signal the row carries.
+    which a `mixture` tells how much signal the row carries. `own` is the share that each column
+    keeps of what this leaves out.
     """
 
     columns: ColumnMap
@@ -37,14 +39,16 @@ class RowShrinker:
     gains: Floats
     noise_sd: float
     mixture: SignalMixture | None
+    own: Floats
+    unlinked: tuple[Unlinked, ...]
 
     @staticmethod
     def of(whitened: Whitened, denoised: Denoised, columns: ColumnMap) -> "RowShrinker":
         found, noise_sd = whitened.count.found, whitened.bulk_variance**0.5
         most = max(int(_AXES_PER_ROW * whitened.prepared.free_shape[0]), found, 1)
         if denoised.shrunk is None:
-            assert isinstance(denoised.matrix, np.ndarray)
-            spectrum, shrunk = _as_shrinkage(whitened, denoised.matrix, columns, most)
+            assert isinstance(denoised.shared, np.ndarray)
+            spectrum, shrunk = _as_shrinkage(whitened, denoised.shared, columns, most)
         else:
             spectrum = spectrum_behind(whitened)
             shrunk = denoised.shrunk[: most if isinstance(spectrum, WholeSpectrum) else found]
@@ -56,12 +60,15 @@ class RowShrinker:
         unit, law = _cleaned_law(whitened, spectrum, right)
         kept = np.append(shrunk / (values + 1e-300), np.zeros(len(law.variances) - len(values)))
         sd, rows = spectrum.matrix.column_sd * unit, RowModel.of(whitened)
-        return RowShrinker(columns, rows, sd, law, kept.clip(0, 1), gains, noise_sd / unit, mixture)
+        shrinkage = kept.clip(0, 1), gains, noise_sd / unit, mixture
+        return RowShrinker(
+            columns, rows, sd, law, *shrinkage, denoised.kept.shares, whitened.unlinked
+        )
 
     def denoise(self, values: Floats) -> Floats:
         """Rows in the user's columns and units, with NaN in their gaps, cleaned and filled."""
         measured = self.columns.measured(values)
-        rows = self.rows.fit(self.columns.deviations(measured))
+        rows = self.rows.fit(deviations := self.columns.deviations(measured))
         # As in the fit, the factors are the better at low rank, and the regression on every axis
         # where the spectrum has no end. On real tables their mean is close to the better one.
         filled = (rows.filled / self.sd + self.law.condition(rows.data / self.sd)[0]) / 2
@@ -71,8 +78,13 @@ class RowShrinker:
             leading *= self.mixture.gains((leading / (self.noise_sd * rows.row_sd[:, None])) ** 2)
         patterns = self.law.axes * self.kept
         patterns[:, :found] *= self.gains
-        estimate = np.where(np.isnan(rows.data), filled, coordinates @ patterns.T)
-        return self.columns.restore(estimate * self.sd, measured)
+        estimate = np.where(np.isnan(rows.data), filled, coordinates @ patterns.T) * self.sd
+        self.rows.unlink(estimate, deviations, self.unlinked)
+        wild = np.nonzero(self.columns.wild_cells(values))
+        shared = self.columns.restore(estimate, measured)
+        result = Kept(self.own, (wild[0], wild[1])).restore(values, shared, np.s_[:])
+        self.columns.relations.enforce(result, np.isnan(values), self.columns.prepared.bounds)
+        return result
 
 
 def _as_shrinkage(

@@ -3,6 +3,7 @@
 Each row is treated on its own, so that its result does not depend on the others.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from spikecli.core.data import tails
 from spikecli.core.data.entries import sample_step
 from spikecli.core.data.gaussian_rows import UNBOUNDED
+from spikecli.core.data.unlinked import Unlinked
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.types import Floats
 
@@ -117,6 +119,15 @@ class RowModel:
         if self.softening:
             data = np.where(seen, (fitted + residual) * self.column_sd, np.nan)
         return FittedRows(data, fitted * self.column_sd, row_sd[:, 0])
+
+    def unlink(self, filled: Floats, deviations: Floats, pairs: Iterable[Unlinked]) -> None:
+        """Fill the gaps of unlinked columns again, in place, without the columns they never met."""
+        seen = ~np.isnan(deviations)
+        for columns, others in pairs:
+            rows = np.flatnonzero(seen[:, others].any(axis=1) & ~seen[:, columns].all(axis=1))
+            part, cells = deviations[rows], np.ix_(rows, columns)
+            part[:, others] = np.nan
+            filled[cells] = np.where(seen[cells], filled[cells], self.fit(part).fitted[:, columns])
 
     def _freedom(self, seen: Floats) -> Floats:
         return np.maximum(seen.sum(axis=1) - self.loadings.shape[1], 1)

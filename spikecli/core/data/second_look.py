@@ -28,7 +28,7 @@ find at least this share."""
 _MARGIN = 1.2
 """Scales that were fitted beside a component favour it, so it must pass the edge by this factor,
 and by more where each row has few entries."""
-_RANK_SHARE = 0.15
+_RANK_SHARE = 0.1
 """Of the ranks' variance, beyond the edge. Skewed noise in uneven rows makes a few percent."""
 _MOST_RANKED = 1e6
 

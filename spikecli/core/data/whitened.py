@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from spikecli.core.data import level
+from spikecli.core.data.classical import Classical
 from spikecli.core.data.findings import Finding
 from spikecli.core.data.level import NoiseLevel
 from spikecli.core.data.noise import NoiseFit
@@ -20,6 +21,7 @@ from spikecli.core.data.scaled import Scaled
 from spikecli.core.data.scales import Scales
 from spikecli.core.data.sparse_entries import entries_of
 from spikecli.core.data.spectrum import Spectrum
+from spikecli.core.data.unlinked import Unlinked, find_unlinked
 from spikecli.core.linalg.low_rank import RowMetric, Triplets, orthonormal
 from spikecli.core.rmt.outliers import Spikes, spikes_behind
 from spikecli.core.types import Floats
@@ -28,6 +30,9 @@ _LEVEL_SLACK = 0.1
 """How far a given level may exceed the fitted one without remark, besides sampling error."""
 _LOUD = 4
 """A row is named if its noise is this many times that of nine rows in ten."""
+_DEPENDENT = 0.5
+"""With this correlation between neighbours, five rows are worth three. Prices have over 0.9, and
+the wines, which are sorted by cultivar, 0.2."""
 _LEAST_FOR_MEAN = 10
 _MEAN_LEVEL = 1e-3
 """The mean is pointed out if it passes at this level, and no component does."""
@@ -74,6 +79,37 @@ class Whitened:
     def leading(self) -> Triplets:
         """The components that were found."""
         return self.spectrum.leading(self.count.found)
+
+    @cached_property
+    def classical(self) -> Classical:
+        """Of a table in which components were found."""
+        loadings = self.leading.right * self.matrix.column_sd[:, None]
+        return Classical.of(self.prepared, self.noise, loadings)
+
+    @property
+    def parallel(self) -> int:
+        """The components to keep, by parallel analysis, among those that were found.
+
+        The shuffled entries of a symmetric matrix have a semicircle of the same sum of squares.
+        """
+        found, squares = self.count.found, self.spectrum.values**2
+        if found and not self.prepared.symmetric:
+            return self.classical.parallel
+        return int(np.sum(squares[:found] > 4 * squares.mean()))
+
+    @property
+    def has_dependent_rows(self) -> bool:
+        if self.prepared.symmetric or not self.count.found:
+            return False
+        return self.classical.autocorrelation > _DEPENDENT
+
+    @cached_property
+    def unlinked(self) -> tuple[Unlinked, ...]:
+        """Among the modelled columns."""
+        if self.prepared.symmetric or not self.prepared.has_many_gaps:
+            return ()
+        _, values, right = self.leading
+        return find_unlinked(self.prepared.seen, right * values / self.bulk_variance**0.5)
 
     @cached_property
     def row_metric(self) -> RowMetric:
@@ -130,7 +166,7 @@ class Whitened:
     def user_scales(self) -> Scales:
         """The noise sd of one measurement, for every line of the original, in its units."""
         prepared, (rows, columns) = self.prepared, self.noise.scales
-        columns = columns * prepared.unit * (self.level.variance / self.level.share) ** 0.5
+        columns = columns * prepared.unit * np.sqrt(self.level.of_one_measurement)
         if prepared.symmetric:
             rows = columns = np.sqrt(rows * columns)
         rows = np.where(prepared.rows.set_aside, not prepared.symmetric, prepared.rows.expand(rows))
@@ -139,8 +175,8 @@ class Whitened:
     @property
     def delta(self) -> float:
         """The mean noise variance of the modelled entries of one measurement."""
-        level_ = self.level.variance / self.level.share
-        return level_ * level.mean_square(self.noise.scales, self.prepared.unit)
+        unit = self.prepared.unit * np.sqrt(self.level.of_one_measurement)
+        return level.mean_square(self.noise.scales, unit)
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -152,6 +188,9 @@ class Whitened:
         sd = self.prepared.rows.expand(self.noise.scales.rows)
         if (loud := np.flatnonzero(sd > _LOUD * np.quantile(self.noise.scales.rows, 0.9))).size:
             findings += [Finding("loud_rows", tuple(loud.tolist()))] * (not self.prepared.is_graph)
+        for columns, others in self.unlinked[:1]:
+            named = self.prepared.columns.kept[[*columns, *others]].tolist()
+            findings.append(Finding("unlinked_columns", (), tuple(named), (len(columns),)))
         if self.noise.tails.are_heavy:
             findings.append(Finding("heavy_tails"))
         if not np.any(self.count.p_values < _MEAN_LEVEL) and self._mean_stands_out():

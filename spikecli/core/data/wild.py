@@ -1,7 +1,7 @@
 """Wild cells: the few entries that are typing errors or codes for a gap, and not measurements."""
 
 import numpy as np
-from scipy import sparse
+from scipy.special import pdtrc
 
 from spikecli.core.data.entries import Entries, Found
 from spikecli.core.types import Floats
@@ -11,8 +11,10 @@ _STEP = 8
 """Skewed data thin out gradually. A step of 4 in the sorted distances occurs in up to 16% of
 clean tables, and one of 8 in under 1%."""
 _NEGATIVE_CODE = -9
-_MOST_CODES = 2
-"""Cells of so few values are codes wherever they lie."""
+_LEAST_GROUP = 3
+"""Two extremes in one column can be two errors."""
+_CHANCE = 0.05
+"""That errors which are scattered at random crowd anywhere so as to pass for a pattern."""
 _MOST_LEVELS = 12
 _NONE = Found.joined([])
 
@@ -29,8 +31,6 @@ def tame_range(entries: Entries) -> tuple[Floats, Floats]:
 def wild_cells(entries: Entries) -> Found:
     """The cells that stand far beyond all the others, in their columns' own units."""
     wild = _beyond_a_step(entries)
-    if len(np.unique(wild.values)) > _MOST_CODES:
-        wild = wild.take(~_in_blocks(wild, entries.shape))
     wild = Found.joined([wild, _negative_code(entries)])
     if not wild.rows.size:
         return wild
@@ -50,7 +50,8 @@ def _distances(entries: Entries, values: Floats, columns: Floats | slice = np.s_
 
 
 def _beyond_a_step(entries: Entries) -> Found:
-    """Cells above the last large step among the greatest distances from the median."""
+    """Cells above the last large step among the greatest distances from the median, unless other
+    far cells bear them out. A code is wild wherever it lies."""
     centre, spread, share = entries.yardsticks
     ends = np.nan_to_num(_distances(entries, np.array(entries.ranges)))
     if ends.max() <= _STEP:
@@ -64,18 +65,51 @@ def _beyond_a_step(entries: Entries) -> Found:
     most = int(_MOST_SHARE * share * entries.values.size) + 2
     top = np.append(np.sort(distances)[::-1], below)[:most]
     steps = np.flatnonzero(top[:-1] > _STEP * top[1:])
-    return far.take(distances >= top[steps[-1]]) if steps.size else _NONE
+    if not steps.size:
+        return _NONE
+    is_wild = distances >= top[steps[-1]]
+    is_code = np.isin(far.values, _codes(far.take(is_wild)))
+    is_wild[~is_code] &= ~_borne_out(far.take(~is_code), is_wild[~is_code], entries.shape)
+    return far.take(is_wild)
 
 
-def _in_blocks(cells: Found, shape: tuple[int, int]) -> Floats:
-    """Which fill most of a row, or a block of several: a loud row, or a sparse signal."""
-    flags = sparse.csr_array((np.ones(len(cells.rows), int), (cells.rows, cells.columns)), shape)
-    counts, shared = np.diff(flags.indptr), (flags @ flags.T).tocoo()
-    (row, other), overlap = shared.coords, shared.data
-    alike = (row != other) & (overlap >= 2) & (2 * overlap >= counts[row])
-    partners = sparse.csr_array((overlap[alike], (row[alike], other[alike])), shared.shape)
-    is_loud = (2 * counts > shape[1]) & (counts > _MOST_CODES)
-    return np.asarray(((partners @ flags)[cells.rows, cells.columns] > 0) | is_loud[cells.rows])
+def _codes(cells: Found) -> Floats:
+    """The values that recur, and make up three quarters of the `cells` of some column."""
+    values, kinds, times = np.unique(cells.values, return_inverse=True, return_counts=True)
+    alike = _times_each(cells.columns * len(values) + kinds)
+    is_most = 4 * alike >= 3 * _times_each(cells.columns)
+    return np.unique(cells.values[is_most & (times[kinds] > 1)])
+
+
+def _borne_out(far: Found, is_wild: Floats, shape: tuple[int, int]) -> Floats:
+    """Which `far` cells lie in a row that is far out in other columns too, or in a column or a
+    pair of columns that a group of rows shares. Errors would be scattered."""
+    (height, width), (rows, columns, _) = shape, far
+    found = _crowded(rows, height, is_wild)
+    groups = columns[is_wild]
+    sizes = _times_each(groups)
+    is_group = _crowded(groups, width, is_wild[is_wild]) | (sizes > _MOST_SHARE * height)
+    found[is_wild] |= is_group & (sizes >= _LEAST_GROUP)
+    # Each cell is paired with the next of its row alone, so that the pairs are no more than they.
+    firsts = np.flatnonzero(rows[1:] == rows[:-1])
+    pairs = columns[firsts] * width + columns[firsts + 1]
+    firsts = firsts[_crowded(pairs, width * (width - 1) // 2, is_wild[firsts])]
+    found[firsts] = found[firsts + 1] = True
+    return found
+
+
+def _crowded(places: Floats, count: int, tested: Floats) -> Floats:
+    """Whether each cell has more company in its place, one of `count`, than chance explains."""
+    times = _times_each(places)
+    elsewhere = (len(places) - times + 0.5) / max(count - 1, 1)
+    chances = np.where(times > 1, pdtrc(np.maximum(times - 2, 0), elsewhere), 1)
+    return np.asarray(chances * max(len(np.unique(places[tested])), 1) < _CHANCE)
+
+
+def _times_each(keys: Floats) -> Floats:
+    """How often each key occurs among them all."""
+    _, kinds, times = np.unique(keys, return_inverse=True, return_counts=True)
+    return np.asarray(times[kinds])
 
 
 def _negative_code(entries: Entries) -> Found:

@@ -4,9 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from spikecli.core.rmt.outliers import bulk_edge, spikes_behind
 from spikecli.core.types import Floats
 
 _ROWS = 32
+_STEIN_SCATTER = 10
+"""Stein's estimate is believed from so many times delta/size, on either side of 0."""
 
 
 def shrink(y: Floats, delta: float, aspect: float | None) -> Floats:
@@ -61,10 +64,21 @@ def divergence(y: Floats, xi: Floats, delta: float, aspect: float | None) -> flo
     return float((diagonal + (p - m) * along + 2 * _pair_sum(y * xi, y * y)) / (m * p))
 
 
-def estimated_error(y: Floats, xi: Floats, delta: float, aspect: float | None) -> float:
-    """Stein's unbiased estimate of the MSE per entry. It is noisy, and can fall below zero."""
-    noise = delta * (1 + (aspect is None) / len(y))
-    return float(np.mean((xi - y) ** 2) + noise * (2 * divergence(y, xi, delta, aspect) - 1))
+def estimated_error(y: Floats, xi: Floats, delta: float, aspect: float | None) -> float | None:
+    """The MSE per entry, and None if the spectrum rules out this `delta`.
+
+    Stein's unbiased estimate holds at any rank, but scatters by about 2·delta/size. Where it is not
+    well above that, the signal has few components, and their values give its error.
+    """
+    size, noise = len(y), delta * (1 + (aspect is None) / len(y))
+    stein = float(np.mean((xi - y) ** 2) + noise * (2 * divergence(y, xi, delta, aspect) - 1))
+    if abs(stein) >= _STEIN_SCATTER * delta / size:
+        return stein if stein > 0 else None
+    longer = round(size / (aspect or 1))
+    values = np.abs(y) * (longer / delta) ** 0.5
+    edge = bulk_edge(size, longer) * (1 + size ** (-2 / 3) / 2)  # noise strays this far past it
+    spikes = spikes_behind(values[values > edge], size, longer)
+    return delta * spikes.error / (size * longer)
 
 
 def _height(count: int, aspect: float) -> float:

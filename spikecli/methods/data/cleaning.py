@@ -1,12 +1,13 @@
 """`rie` on the user's matrix."""
 
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
 from spikecli.core.data.components import principal_components
 from spikecli.core.data.covariance import CONSTANT_VARIANCE, clean_covariance, to_correlation
-from spikecli.core.data.denoising import denoise
+from spikecli.core.data.denoising import Kept, Target, denoise
 from spikecli.core.data.fit import Fit
 from spikecli.core.data.rank import MOST_COUNTED
 from spikecli.core.data.whitened import Whitened
@@ -16,12 +17,16 @@ from spikecli.files.result import Array, Values
 from spikecli.files.table import Table
 from spikecli.methods.base import Context, Export, Inputs
 from spikecli.methods.data import channels, report, request, verdict
-from spikecli.spec.extensive import RieOptions
+from spikecli.spec.extensive import COVARIANCES, RieOptions
 
-_CEILING = (
-    "This returns the part of each entry that the rest of the matrix predicts. The matrix does not "
-    "show how much of the remainder is noise, so real detail may have gone with it, and the error "
-    "is unknown. If you know the noise, give --delta, or a second measurement with --replicate."
+_NOT_SHOWN = (
+    "The matrix does not show how much of it is noise, so its entries come back as they were{}. If "
+    "you know the noise, give --delta, or a second measurement with --replicate. --target shared "
+    "returns the part of each entry that the rest of the matrix predicts."
+)
+_SHARED = (
+    "This returns the part of each entry that the rest of the matrix predicts{}. What a column "
+    "shares with no other is gone, whether it was noise or real detail."
 )
 _FACTORED = "The matrix is sparse, so its estimate is stored as factors. --denoised writes it out."
 
@@ -37,12 +42,14 @@ def defaults(options: RieOptions, inputs: Inputs) -> dict[str, list[Any]]:
 
 def check(options: RieOptions, inputs: Inputs) -> None:
     table = request.table_of(options, inputs)
-    if options.target != "matrix" and request.is_symmetric(options, table):
+    if options.target in COVARIANCES and request.is_symmetric(options, table):
         raise InputError(
             f"{table.name} is symmetric, and so no table of samples. If it is their covariance or "
             "correlation matrix, give their number with --samples",
             "target",
         )
+    if options.samples and options.target in ("shared", "filled"):
+        raise InputError(f"a covariance matrix has no target {options.target}", "target")
     request.check(options, inputs)
     applies = "empirical" if table.is_complete and not options.takes_ep_on_data else "ep"
     if options.estimator not in (None, applies):
@@ -67,6 +74,10 @@ def shape(options: RieOptions, table: Table) -> dict[str, int]:
 
 def export(name: str, options: RieOptions, table: Table) -> Export | None:
     is_factored = request.is_sparse(options, table) and not options.cleans_covariance
+    if is_factored and name == "denoised":
+        return Export(
+            dict(zip(("row", "column"), table.shape, strict=True)), partial(_whole, table)
+        )
     if name not in ("estimate", "denoised") or is_factored:
         return report.export(name, options, table)
 
@@ -76,6 +87,15 @@ def export(name: str, options: RieOptions, table: Table) -> Export | None:
         return stored
 
     return Export(shape(options, table), from_values=None if name == "estimate" else estimate)
+
+
+def _whole(table: Table, values: Values) -> Array:
+    """The result for a sparse matrix, from its stored factors and from what it keeps."""
+    shares, cells = (getattr(values.get(name), "data", None) for name in ("kept", "wild_cells"))
+    assert shares is not None
+    rows, columns = np.zeros((2, 0), int) if cells is None else cells[~np.isnan(cells[:, 0])].T
+    kept = Kept(shares, (rows.astype(int), columns.astype(int)), values["model"] == "wigner")
+    return report.product(values, partial(kept.restore, table.values))
 
 
 def clean(options: RieOptions, context: Context) -> Values:
@@ -89,7 +109,8 @@ def clean(options: RieOptions, context: Context) -> Values:
     if options.counts_components:
         fit = principal_components(whitened, options.rank)
         values |= report.component_values(options, table, fit)
-        sentences, findings = sentences + verdict.components(fit), fit.findings
+        sentences += verdict.components(fit, whitened.count.p_values)
+        findings = fit.findings
     if not covariance:
         sentences.append(channels.noise_sentence(options, whitened))
     note = "\n".join(sentences + verdict.findings(findings, table))
@@ -98,24 +119,37 @@ def clean(options: RieOptions, context: Context) -> Values:
 
 def _matrix(options: RieOptions, table: Table, whitened: Whitened) -> tuple[Values, list[str]]:
     schedule = Schedule(options.max_iter, options.tol, options.damping)
-    denoised = denoise(whitened, schedule)
+    denoised = denoise(whitened, cast(Target, options.target), schedule)
     values: Values = {
         "estimator": denoised.estimator,
         "estimated_mse": denoised.mse,
+        "kept": Array(("column",), denoised.kept.shares),
     }
-    if isinstance(fit := denoised.matrix, Fit):
+    if isinstance(fit := denoised.shared, Fit):
         limits = np.array([np.broadcast_to(end, len(fit.mean)) for end in whitened.prepared.bounds])
         values |= report.factor_values(fit, None) | report.centring_values(fit)
         values["limits"] = Array(("end", "column"), limits)
+        if (cells := np.column_stack(denoised.kept.cells)).size:
+            values["wild_cells"] = Array(("cell", "axis"), cells * 1.0)
     else:
-        values["estimate"] = Array(("row", "column"), fit)
-    if denoised.shrunk is not None:
+        matrix = np.asarray(denoised.matrix(table.values, whitened))
+        values["estimate"] = Array(("row", "column"), matrix)
+    is_unchanged = bool(np.all(denoised.kept.shares == 1))
+    if denoised.shrunk is not None and not is_unchanged:
         shrunk = denoised.shrunk[: len(whitened.spectrum.signed)]
         values["shrunk"] = Array(("mode",), shrunk / report.spectrum_unit(whitened))
-    sentence = "Denoised the matrix" + ", and filled its gaps" * whitened.prepared.has_gaps
-    if denoised.mse and denoised.mse > 0:
-        sentence += f". The mean square error that is left is about {denoised.mse:.2g}"
-    sentences = [_CEILING if whitened.level.source == "ceiling" else f"{sentence}."]
+    filled = "" if table.is_complete else ", and its gaps are filled"
+    if options.target == "filled":
+        sentence = f"The observed entries come back as they were{filled}."
+    elif is_unchanged:
+        sentence = _NOT_SHOWN.format(filled)
+    elif options.target == "shared" and not whitened.level.is_known:
+        sentence = _SHARED.format(filled)
+    else:
+        sentence = "Denoised the matrix" + ", and filled its gaps" * (not table.is_complete) + "."
+    if denoised.mse:
+        sentence += f" The mean square error that is left is about {denoised.mse:.2g}."
+    sentences = [sentence]
     sentences += verdict.findings(denoised.findings, table)
     if whitened.prepared.is_sparse:
         sentences.append(_FACTORED)
@@ -129,9 +163,10 @@ def _covariance(options: RieOptions, whitened: Whitened) -> tuple[Values, list[s
     kind = "correlation" if options.target == "correlation" else "covariance"
     if kind == "correlation":
         matrix = to_correlation(matrix)
+    samples = int(whitened.prepared.row_times.sum())
     sentences = [
         f"Cleaned the {kind} matrix of {verdict.count(len(matrix), 'column')}, from "
-        f"{verdict.count(whitened.prepared.shape[0], 'sample')}. It is positive definite."
+        f"{verdict.count(samples, 'sample')}. It is positive definite."
     ]
     if kind == "covariance" and np.any(whitened.prepared.columns.set_aside):
         sentences.append(

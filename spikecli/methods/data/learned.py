@@ -70,7 +70,8 @@ def kind(structure: Structure | None) -> str | None:
 def analyse(options: AmpOptions, table: Table, whitened: Whitened) -> Values:
     given = priors(options)
     learned = learned_components(whitened, options.rank, *given, options.seed, step_limit(options))
-    opening = verdict.components(learned.fit) + _sentences(options, whitened, learned)
+    opening = verdict.components(learned.fit, whitened.count.p_values)
+    opening += _sentences(options, whitened, learned)
     values = components.values(options, table, whitened, learned.fit, opening)
     values |= progress(learned) | {
         "spikes_faint": learned.faint,

@@ -1,5 +1,6 @@
 """The library's records as the named values of a result, and the arrays that can be exported."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from spikecli.core.data.whitened import Whitened
 from spikecli.core.linalg.factored import Factored
 from spikecli.core.linalg.low_rank import LowRank
 from spikecli.core.rmt.geometry import Geometry
+from spikecli.core.types import Floats
 from spikecli.files.result import Array, Values
 from spikecli.files.table import Table
 from spikecli.methods.base import Export
@@ -46,6 +48,7 @@ def component_values(options: Options, table: Table, fit: Fit) -> Values:
     values: Values = {
         "detected": fit.found > 0,
         "p_value": float(p_values[0]),
+        "spikes_parallel": fit.parallel,
         "spikes_found": fit.found,
         "spikes_clear": fit.clear,
         "strength": float(strengths[0]) if fit.found else None,
@@ -97,15 +100,16 @@ def export(name: str, options: Options, table: Table, counts: bool = True) -> Ex
         case "loadings":
             return Export({"component": components, "column": columns})
         case "denoised":
-            return Export({"row": rows, "column": columns}, from_values=_product)
+            return Export({"row": rows, "column": columns}, from_values=product)
     return None
 
 
-def _product(values: Values) -> Array:
-    """The denoised matrix, from the stored factors."""
+def product(values: Values, finish: Callable[[Floats, slice], Floats] | None = None) -> Array:
+    """The denoised matrix, from the stored factors. `finish` is that of `Factored`."""
     names = "estimate_u", "estimate", "mean", "mean_weights", "limits"
     found: list[Any] = [getattr(values.get(name), "data", None) for name in names]
     left, right, mean, weights, limits = found
     factors = LowRank(np.atleast_2d(left).T, np.atleast_2d(right).T)
-    whole: Any = Factored(factors if mean is None else with_mean(factors, mean, weights), limits)
+    factors = factors if mean is None else with_mean(factors, mean, weights)
+    whole: Any = Factored(factors, limits, finish)
     return Array(("row", "column"), whole)

@@ -4,15 +4,19 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from spikecli.core.data.counting import level
 from spikecli.core.data.findings import Finding
 from spikecli.core.data.fit import Fit
 from spikecli.core.data.whitened import Whitened
+from spikecli.core.types import Floats
 from spikecli.files.table import Table
 
 _MOST_NAMED = 5
 _LEAST_P_VALUE = 1e-3
 """Below it, a p-value is an extrapolation from the simulated null."""
 _UNEVEN = 2
+_BORDERLINE = 2.5
+"""A p-value moves by up to this factor with the random signs, as that of the wines' PC5 does."""
 
 
 def count(number: int, noun: str) -> str:
@@ -23,23 +27,37 @@ def p_value(value: float) -> str:
     return f"p < {_LEAST_P_VALUE:g}" if value < _LEAST_P_VALUE else f"p = {value:.2g}"
 
 
-def components(fit: Fit) -> list[str]:
-    """How many components there are, for a method that looks for any."""
+def components(fit: Fit, p_values: Floats) -> list[str]:
+    """How many components there are, for a method that looks for any, with the count's tests."""
     found, clear, chance = fit.found, fit.clear, p_value(fit.statistics.p_values[0])
     if not found:
         return [
             f"No component stands above independent noise ({chance}). The scores and loadings are "
-            "those of the leading directions, which may be noise alone."
+            "those of the leading directions, which may be noise alone.",
+            *_borderline(p_values, found),
         ]
+    keep = f"Keep {count(fit.parallel, 'component') if fit.parallel else 'no component'}"
     above = f"{count(found, 'component')} stand{'s' * (found == 1)} above independent noise"
     above += f" ({chance}{' for the first' * (found > 1)})"
     if clear == found:
-        return [f"{above}, and clear of the bulk of the spectrum."]
-    rest = "It" if found == 1 else "They" if not clear else f"The other {found - clear}"
+        above += ", and clear of the bulk of the spectrum."
+    else:
+        rest = "It" if found == 1 else "They" if not clear else f"The other {found - clear}"
+        above += (
+            f", and {clear or 'none'} {'stands' if clear < 2 else 'stand'} clear of the bulk of "
+            f"the spectrum. {rest} may be weak signal, or noise that is correlated between "
+            "entries: one matrix cannot tell which."
+        )
+    return [f"{keep}, by parallel analysis.", above, *_borderline(p_values, found)]
+
+
+def _borderline(p_values: Floats, found: int) -> list[str]:
+    """Of the last component that passed, and of the first that did not."""
     return [
-        f"{above}, and {clear or 'none'} {'stands' if clear < 2 else 'stand'} clear of the bulk of "
-        f"the spectrum. {rest} may be weak signal, or noise that is correlated between entries: "
-        "one matrix cannot tell which."
+        f"PC{index + 1} is borderline ({p_value(chance)}, at a level of {level(index):g}), so "
+        f"another sample may {'not ' * (index < found)}show it."
+        for index, chance in enumerate(p_values[: found + 1])
+        if index >= found - 1 and 1 / _BORDERLINE < chance / level(index) < _BORDERLINE
     ]
 
 
@@ -96,11 +114,11 @@ def _finding(finding: Finding, table: Table) -> str:
             if code == "kept_wild_cells":
                 return (
                     f"Kept {count(total, 'cell')} far beyond the rest: {listed(cells)}. "
-                    "--noise auto takes such cells for missing."
+                    "--noise auto leaves such cells out of the fit."
                 )
             return (
-                f"Took {count(total, 'wild cell')} for missing: {listed(cells)}. --noise white "
-                "keeps such cells."
+                f"Left {count(total, 'wild cell')} out of the fit: {listed(cells)}. rie returns "
+                "such cells as they came, and --missing makes gaps of a code."
             )
         case "loud_rows":
             loud = f"{count(total, 'row')} far noisier than the rest"
@@ -140,6 +158,26 @@ def _finding(finding: Finding, table: Table) -> str:
             return (
                 f"Left out, and worked out again from the rest, {count(total, 'column')} that the "
                 f"others determine exactly: {listed(columns)}."
+            )
+        case "unlinked_columns":
+            first, second = (
+                _name(table.column_labels, finding.columns[index]) for index in (0, int(numbers[0]))
+            )
+            return (
+                f"No row links column {first}, or those observed with the same rows, to column "
+                f"{second} and its like. Neither set fills the other's gaps, and a component that "
+                "spans both may join unrelated patterns."
+            )
+        case "own_signal":
+            return (
+                f"Left nearly unchanged {count(total, 'column')} with far more variance than the "
+                f"noise of the others: {listed(columns)}."
+            )
+        case "dependent_rows":
+            return (
+                f"Neighbouring rows depend on each other (correlation {numbers[0]:.2f}), as prices "
+                "do. Unrelated series then share trends by chance, so the counts may be too high, "
+                "and no reliability is given. For a time series, try the differences between rows."
             )
         case "constant_sum":
             return "Every row has the same sum. That constraint is not counted as a component."
