@@ -14,7 +14,7 @@ from report import header, mean, row, run
 import spikecli
 from spikecli.core.ensembles.dense import symmetric_gaussian
 from spikecli.core.extensive.signals import Atoms, ProductSignal, WignerSignal, WishartSignal
-from spikecli.core.priors.learned import standardized
+from spikecli.core.priors.from_examples.mixture_fit import standardized
 from spikecli.core.rmt.decomposition import Decomposition
 from spikecli.files.read import read_matrix
 

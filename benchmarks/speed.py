@@ -17,17 +17,18 @@ import numpy as np
 from timing import best, command, fastest, timed
 
 import spikecli
-from spikecli.core.bayes import amp, fixed_points
-from spikecli.core.bayes.state_evolution import make_batch
+from spikecli.core.amp import scalar as amp
 from spikecli.core.ensembles.dense import symmetric_gaussian
 from spikecli.core.ensembles.lazy import lazy_symmetric
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.network import without_layers
 from spikecli.core.linalg.operator import dense
-from spikecli.core.priors.activations import ACTIVATIONS
-from spikecli.core.priors.generative import Layer, LayeredPrior
-from spikecli.core.priors.separable import GAUSSIAN, SEPARABLE
+from spikecli.core.priors.named.activations import ACTIVATIONS
+from spikecli.core.priors.named.generative import Layer, LayeredPrior
+from spikecli.core.priors.named.separable import GAUSSIAN, SEPARABLE
 from spikecli.core.rmt.geometry import Wigner
+from spikecli.core.theory import fixed_points
+from spikecli.core.theory.state_evolution import make_batch
 from spikecli.core.types import Schedule
 
 SIGN = "--prior sign --delta 1 --no-plot --json"

@@ -18,14 +18,15 @@ from report import header, mean, row, run
 from threadpoolctl import threadpool_limits
 
 import spikecli
-from spikecli.core.bayes import amp, slack_amp
+from spikecli.core.amp import scalar as amp
+from spikecli.core.amp import slack as slack_amp
 from spikecli.core.ensembles.dense import symmetric_gaussian
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.network import Network, without_layers
 from spikecli.core.linalg.operator import dense
 from spikecli.core.linalg.principal import principal_axes
-from spikecli.core.priors.learned import standardized
-from spikecli.core.priors.separable import Separable
+from spikecli.core.priors.from_examples.mixture_fit import standardized
+from spikecli.core.priors.named.separable import Separable
 from spikecli.core.rmt.geometry import Wigner
 from spikecli.core.types import Schedule
 from spikecli.files.generators import read_generator

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from spikecli.core.data.fit import Fit
-from spikecli.core.data.guided import run_amp
-from spikecli.core.data.learned import Learned, learned_components
-from spikecli.core.data.projection import PosteriorScores, Projection
+from spikecli.core.data.estimate.amp.fit import MAX_STEPS
+from spikecli.core.data.estimate.amp.search import Clusters, Given
+from spikecli.core.data.estimate.fit import Fit
+from spikecli.core.data.estimate.guided import run_amp
+from spikecli.core.data.estimate.learned import Learned, learned_components
+from spikecli.core.data.new_rows.projection import PosteriorScores, Projection
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.ensembles.network import Network, without_layers
-from spikecli.core.factors.fit import MAX_STEPS
-from spikecli.core.factors.search import Clusters, Given
-from spikecli.core.priors.learning import learn_prior
-from spikecli.core.priors.separable import SEPARABLE
+from spikecli.core.priors.from_examples.selection import learn_prior
+from spikecli.core.priors.named.separable import SEPARABLE
 from spikecli.core.types import Floats, Schedule
 from spikecli.estimators.components import ComponentEstimator
 from spikecli.estimators.parameters import AMP_RULES

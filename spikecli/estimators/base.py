@@ -9,13 +9,13 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from spikecli.core.data.columns import ColumnMap
-from spikecli.core.data.entries import Found
 from spikecli.core.data.findings import Finding
-from spikecli.core.data.prepare import LEAST_COLUMNS, LEAST_ROWS
+from spikecli.core.data.new_rows.columns import ColumnMap
+from spikecli.core.data.screen.prepare import LEAST_COLUMNS, LEAST_ROWS
 from spikecli.core.data.whitened import Assumptions, Whitened, whiten
 from spikecli.core.linalg.low_rank import BATCH_ENTRIES, row_strips
-from spikecli.core.linalg.sparse import as_float_csr
+from spikecli.core.matrix.entries import Found
+from spikecli.core.matrix.sparse import as_float_csr
 from spikecli.core.types import Floats
 from spikecli.estimators.parameters import Rule, check_parameters
 

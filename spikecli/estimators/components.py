@@ -9,9 +9,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, check_random_state
 
-from spikecli.core.data.columns import ColumnMap
-from spikecli.core.data.fit import Fit
-from spikecli.core.data.projection import PosteriorScores, Projection
+from spikecli.core.data.estimate.fit import Fit
+from spikecli.core.data.new_rows.columns import ColumnMap
+from spikecli.core.data.new_rows.projection import PosteriorScores, Projection
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.types import Floats, Status
 from spikecli.estimators.base import TableEstimator

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.utils.validation import check_is_fitted
 
-from spikecli.core.data.covariance import clean_covariance, plain_means, to_correlation
-from spikecli.core.data.gaussian_rows import distances
+from spikecli.core.data.estimate.covariance import clean_covariance, plain_means, to_correlation
+from spikecli.core.data.new_rows.gaussian_rows import distances
 from spikecli.core.types import Floats
 from spikecli.estimators.base import TableEstimator
 from spikecli.estimators.parameters import NOISE

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from spikecli.core.data.columns import ColumnMap
-from spikecli.core.data.denoising import Target, denoise
-from spikecli.core.data.row_denoising import RowShrinker
+from spikecli.core.data.estimate.denoise import Target, denoise
+from spikecli.core.data.new_rows.columns import ColumnMap
+from spikecli.core.data.new_rows.row_denoising import RowShrinker
 from spikecli.core.linalg.factored import Factored
 from spikecli.core.types import Floats
 from spikecli.estimators.base import TableEstimator

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spikecli.core.priors.separable import SEPARABLE
+from spikecli.core.priors.named.separable import SEPARABLE
 
 
 class Rule(NamedTuple):

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from spikecli.core.data.components import principal_components
-from spikecli.core.data.fit import Fit
-from spikecli.core.data.guided import run_lamp
-from spikecli.core.data.projection import Likelihood, Projection, restoring_patterns
+from spikecli.core.data.estimate.fit import Fit
+from spikecli.core.data.estimate.guided import run_lamp
+from spikecli.core.data.estimate.pca import principal_components
+from spikecli.core.data.new_rows.projection import Likelihood, Projection, restoring_patterns
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.ensembles.network import Network
+from spikecli.core.priors.from_examples.mixture_fit import fit_gaussian
 from spikecli.core.priors.gaussian import Mixture
-from spikecli.core.priors.learned import fit_gaussian
 from spikecli.core.types import Floats, Schedule
 from spikecli.estimators.components import ComponentEstimator
 from spikecli.estimators.parameters import COMPONENT_RULES

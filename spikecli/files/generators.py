@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from spikecli.core.priors.learned import stream
+from spikecli.core.priors.from_examples.mixture_fit import stream
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.files.atomic import file_digest

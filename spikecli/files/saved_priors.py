@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from spikecli.core.priors.correction import Correction
+from spikecli.core.priors.from_examples.correction import Correction
+from spikecli.core.priors.from_examples.prior import LearnedPrior
 from spikecli.core.priors.gaussian import LowRankGaussian, Mixture
-from spikecli.core.priors.trained import LearnedPrior
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.files.atomic import file_digest

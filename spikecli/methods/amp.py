@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from spikecli.core.data.guided import run_amp
-from spikecli.core.data.learned import learned_components
-from spikecli.core.data.prepare import LEAST_ROWS
+from spikecli.core.data.estimate.guided import run_amp
+from spikecli.core.data.estimate.learned import learned_components
+from spikecli.core.data.screen.prepare import LEAST_ROWS
 from spikecli.core.data.whitened import Assumptions, Whitened, whiten
-from spikecli.core.priors.clusters import Clusters
-from spikecli.core.priors.generative import LayeredPrior
+from spikecli.core.priors.named.clusters import Clusters
+from spikecli.core.priors.named.generative import LayeredPrior
 from spikecli.core.types import Floats, Schedule
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from spikecli.core.data.guided import run_lamp
+from spikecli.core.data.estimate.guided import run_lamp
 from spikecli.core.data.whitened import Whitened
-from spikecli.core.priors.generative import LayeredPrior
+from spikecli.core.priors.named.generative import LayeredPrior
 from spikecli.core.spectral import lamp
 from spikecli.core.spectral.limits import lamp_density
 from spikecli.core.spectral.pencil import Pencil

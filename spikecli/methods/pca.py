@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spikecli.core.data.components import principal_components
+from spikecli.core.data.estimate.pca import principal_components
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.ensembles.blocks import BlockNoise
-from spikecli.core.priors.generative import LayeredPrior
 from spikecli.core.priors.moment import flat_moment
+from spikecli.core.priors.named.generative import LayeredPrior
 from spikecli.core.spectral.structured import raw_critical_strength
 from spikecli.core.types import Floats
 from spikecli.files.result import Values

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from spikecli.core.priors.vector import VectorMixture
+from spikecli.core.priors.named.vector import VectorMixture
 from spikecli.files.result import Values
 from spikecli.methods.base import Context, Cost, Inputs, Method, Point, records
 from spikecli.methods.rank_one import combinations, models, phases, ranges, ranks, tricritical

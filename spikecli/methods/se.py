@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spikecli.core.priors.vector import VectorMixture
+from spikecli.core.priors.named.vector import VectorMixture
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values

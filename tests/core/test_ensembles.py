@@ -8,9 +8,9 @@ import spikecli
 from spikecli.core.ensembles.lazy import lazy_gaussian, lazy_symmetric
 from spikecli.core.ensembles.network import random_network
 from spikecli.core.ensembles.sampler import Sampler
-from spikecli.core.priors.activations import ACTIVATIONS
-from spikecli.core.priors.generative import Layer, LayeredPrior
-from spikecli.core.priors.separable import GAUSSIAN
+from spikecli.core.priors.named.activations import ACTIVATIONS
+from spikecli.core.priors.named.generative import Layer, LayeredPrior
+from spikecli.core.priors.named.separable import GAUSSIAN
 
 SAMPLERS = [Sampler(lazy, np.float64) for lazy in (False, True)]
 

@@ -8,16 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from spikecli.core.factors.fit import fit_factors
-from spikecli.core.factors.search import Clusters
-from spikecli.core.factors.start import Svd
+from spikecli.core.data.estimate.amp.fit import fit_factors
+from spikecli.core.data.estimate.amp.search import Clusters
+from spikecli.core.data.estimate.amp.start import Svd
 from spikecli.core.linalg.low_rank import Triplets
-from spikecli.core.priors.empirical.gaussian import GaussianPrior
-from spikecli.core.priors.empirical.joint import JointPrior
-from spikecli.core.priors.empirical.product import ProductPrior
-from spikecli.core.priors.empirical.protocol import Message
-from spikecli.core.priors.empirical.smooth import SmoothPrior
-from spikecli.core.priors.separable import SEPARABLE
+from spikecli.core.priors.from_matrix.gaussian import GaussianPrior
+from spikecli.core.priors.from_matrix.joint import JointPrior
+from spikecli.core.priors.from_matrix.product import ProductPrior
+from spikecli.core.priors.from_matrix.protocol import Message
+from spikecli.core.priors.from_matrix.smooth import SmoothPrior
+from spikecli.core.priors.named.separable import SEPARABLE
 
 SHAPE = (300, 200)
 LAWS = {
@@ -295,7 +295,9 @@ def test_a_burst_of_noise_is_not_learned_as_a_prior(rng):
 def test_a_breakdown_returns_the_last_sound_step(rng, monkeypatch):
     signal, matrix = planted("gaussian", "gaussian", rng, (4, 1.5))
     # A residual that is overstated makes the Onsager term overshoot.
-    monkeypatch.setattr("spikecli.core.factors.fit.excess_noise", lambda *_: np.ones(SHAPE))
+    monkeypatch.setattr(
+        "spikecli.core.data.estimate.amp.fit.excess_noise", lambda *_: np.ones(SHAPE)
+    )
     fit = fit_factors(matrix, 2)
     assert fit.status == "diverged"
     assert error(estimate(fit), signal) < 0.5

@@ -5,16 +5,16 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from spikecli.core.bayes import amp
+from spikecli.core.amp import scalar as amp
 from spikecli.core.ensembles.gains import with_gains
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.network import Network, random_network, without_layers
 from spikecli.core.ensembles.noise import Signal
 from spikecli.core.ensembles.sampler import Sampler
-from spikecli.core.priors.activations import ACTIVATIONS
 from spikecli.core.priors.gaussian import DiagonalGaussian, LowRankGaussian, Mixture
-from spikecli.core.priors.generative import Layer, LayeredPrior
-from spikecli.core.priors.separable import GAUSSIAN, SEPARABLE
+from spikecli.core.priors.named.activations import ACTIVATIONS
+from spikecli.core.priors.named.generative import Layer, LayeredPrior
+from spikecli.core.priors.named.separable import GAUSSIAN, SEPARABLE
 from spikecli.core.rmt.geometry import Wigner, Wishart
 from spikecli.core.spectral import lamp
 from spikecli.core.spectral.detection import Detector

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from scipy.stats import truncnorm
 
-from spikecli.core.priors.activations import ACTIVATIONS
-from spikecli.core.priors.function import Function
 from spikecli.core.priors.gaussian import LowRankGaussian, Mixture
-from spikecli.core.priors.generative import Layer, LayeredPrior
-from spikecli.core.priors.piecewise import Piecewise
-from spikecli.core.priors.separable import GAUSSIAN, SEPARABLE, Separable
-from spikecli.core.priors.truncated import interval, upper_tail
+from spikecli.core.priors.named.activations import ACTIVATIONS
+from spikecli.core.priors.named.function import Function
+from spikecli.core.priors.named.generative import Layer, LayeredPrior
+from spikecli.core.priors.named.piecewise import Piecewise
+from spikecli.core.priors.named.separable import GAUSSIAN, SEPARABLE, Separable
+from spikecli.core.priors.named.truncated import interval, upper_tail
 from tests.helpers import powers
 
 PRIORS = {name: make(0.3) for name, make in SEPARABLE.items()}

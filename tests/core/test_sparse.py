@@ -9,18 +9,18 @@ from hypothesis import strategies as st
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from spikecli.core.data.entries import DenseEntries
-from spikecli.core.data.moments import Moments
-from spikecli.core.data.sparse_entries import SparseEntries
-from spikecli.core.linalg.difference import Difference
 from spikecli.core.linalg.low_rank import LowRank
-from spikecli.core.linalg.sparse import SparseMatrix, as_float_csr
+from spikecli.core.matrix.difference import Difference
+from spikecli.core.matrix.entries import DenseEntries
+from spikecli.core.matrix.moments import Moments
+from spikecli.core.matrix.sparse import SparseMatrix, as_float_csr
+from spikecli.core.matrix.sparse_entries import SparseEntries
 
 seeds = st.integers(0, 2**32)
 
 
 def in_blocks(values):
-    with mock.patch.multiple("spikecli.core.linalg.sparse", _BLOCK_ENTRIES=9, _PER_COLUMN=0):
+    with mock.patch.multiple("spikecli.core.matrix.sparse", _BLOCK_ENTRIES=9, _PER_COLUMN=0):
         return SparseMatrix.of(sparse.csr_array(values))
 
 

@@ -3,10 +3,10 @@ import pytest
 
 from spikecli.core.ensembles.network import with_weights
 from spikecli.core.linalg.operator import dense
-from spikecli.core.priors.activations import ACTIVATIONS
-from spikecli.core.priors.generative import Layer, LayeredPrior
-from spikecli.core.priors.piecewise import Piecewise
-from spikecli.core.priors.separable import GAUSSIAN, Separable
+from spikecli.core.priors.named.activations import ACTIVATIONS
+from spikecli.core.priors.named.generative import Layer, LayeredPrior
+from spikecli.core.priors.named.piecewise import Piecewise
+from spikecli.core.priors.named.separable import GAUSSIAN, Separable
 from spikecli.core.rmt.bulk import BulkLaw
 from spikecli.core.rmt.geometry import Geometry
 from spikecli.core.rmt.tracy_widom import tracy_widom_tail

@@ -3,16 +3,17 @@
 import numpy as np
 import pytest
 
-from spikecli.core.bayes import amp, vector_amp
-from spikecli.core.bayes.vector_amp import VectorModel
-from spikecli.core.bayes.vector_search import run_uninformed
+from spikecli.core.amp import rows as vector_amp
+from spikecli.core.amp import scalar as amp
+from spikecli.core.amp.rows import VectorModel
+from spikecli.core.amp.rows_search import run_uninformed
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.network import without_layers
 from spikecli.core.ensembles.sampler import Sampler
 from spikecli.core.linalg.operator import dense
-from spikecli.core.priors.clusters import Clusters
-from spikecli.core.priors.separable import GAUSSIAN, SEPARABLE, Separable
-from spikecli.core.priors.vector import VectorMixture
+from spikecli.core.priors.named.clusters import Clusters
+from spikecli.core.priors.named.separable import GAUSSIAN, SEPARABLE, Separable
+from spikecli.core.priors.named.vector import VectorMixture
 from spikecli.core.rmt.geometry import Wigner
 from spikecli.core.types import Schedule
 from tests.helpers import aligned_mse

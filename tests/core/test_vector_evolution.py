@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from spikecli.core.bayes import fixed_points, vector_evolution, vector_thresholds
-from spikecli.core.bayes.state_evolution import make_batch
-from spikecli.core.bayes.thresholds import thresholds
-from spikecli.core.bayes.vector_evolution import VectorLimit, solve
-from spikecli.core.priors.clusters import Clusters
-from spikecli.core.priors.generative import LayeredPrior
-from spikecli.core.priors.separable import GAUSSIAN, SEPARABLE
-from spikecli.core.priors.vector import VectorMixture
+from spikecli.core.priors.named.clusters import Clusters
+from spikecli.core.priors.named.generative import LayeredPrior
+from spikecli.core.priors.named.separable import GAUSSIAN, SEPARABLE
+from spikecli.core.priors.named.vector import VectorMixture
+from spikecli.core.theory import fixed_points, vector_evolution, vector_thresholds
+from spikecli.core.theory.state_evolution import make_batch
+from spikecli.core.theory.thresholds import thresholds
+from spikecli.core.theory.vector_evolution import VectorLimit, solve
 
 NONE = np.zeros((2, 2))
 SPARSE = VectorMixture.of((0.7, [0, 0], NONE), (0.3, [0, 0], [[1, 0.3], [0.3, 0.6]]))

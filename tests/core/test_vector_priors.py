@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy.special import expit, ndtr
 from scipy.stats import multivariate_normal, ortho_group
 
-from spikecli.core.priors.clusters import MOST_GROUPS, Clusters
-from spikecli.core.priors.separable import SEPARABLE
-from spikecli.core.priors.vector import VectorMixture
+from spikecli.core.priors.named.clusters import MOST_GROUPS, Clusters
+from spikecli.core.priors.named.separable import SEPARABLE
+from spikecli.core.priors.named.vector import VectorMixture
 from tests.helpers import aligned_mse
 
 NONE = np.zeros((2, 2))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from spikecli.core.data import counting
+from spikecli.core.data.rank import counting
 from spikecli.core.data.whitened import Assumptions, whiten
 from tests.data.matrices import NOISES, cell_counts, graph, noisy, note, pca, planted
 from tests.helpers import symmetric_noise

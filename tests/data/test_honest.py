@@ -11,7 +11,8 @@ from sklearn.model_selection import cross_val_score
 
 import spikecli
 from spikecli import AmpPCA, CleanCovariance, Denoiser, InputError, SpikedPCA
-from spikecli.core.data import classical, sparse_entries
+from spikecli.core.data.rank import classical
+from spikecli.core.matrix import sparse_entries
 from tests.data.matrices import cell_counts, mse, noisy, note, pca, planted, rie, with_gaps
 from tests.helpers import cli, symmetric_noise
 

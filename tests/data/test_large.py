@@ -10,10 +10,11 @@ from typer.testing import CliRunner
 
 import spikecli
 from spikecli.cli.commands import app
-from spikecli.core.data import counting, leading, sparse_entries
-from spikecli.core.data.components import principal_components
+from spikecli.core.data.estimate.pca import principal_components
+from spikecli.core.data.rank import counting, leading
 from spikecli.core.data.whitened import Assumptions, whiten
-from spikecli.core.linalg import sparse as sparse_matrices
+from spikecli.core.matrix import sparse as sparse_matrices
+from spikecli.core.matrix import sparse_entries
 from tests.data.matrices import (
     cell_counts,
     graph,

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_digits
 
 import spikecli
-from spikecli.core.data.learned import learned_components
+from spikecli.core.data.estimate.amp.search import Clusters
+from spikecli.core.data.estimate.learned import learned_components
 from spikecli.core.data.whitened import Assumptions, whiten
-from spikecli.core.factors.search import Clusters
 from spikecli.core.rmt.decomposition import Decomposition
 from spikecli.errors import InputError
 from spikecli.plots.figure import draw_figure
@@ -197,7 +197,7 @@ def test_nodes_of_few_links_are_not_all_put_in_one_community(rng):
 
 
 def test_a_large_matrix_is_not_decomposed_in_full(rng, monkeypatch):
-    monkeypatch.setattr("spikecli.core.data.leading.LARGE_SIDE", 100)
+    monkeypatch.setattr("spikecli.core.data.rank.leading.LARGE_SIDE", 100)
     signal = grouped(rng, 400, 300)[1]
     whitened = whiten(signal + rng.standard_normal(signal.shape), Assumptions())
     monkeypatch.delattr(Decomposition, "of")

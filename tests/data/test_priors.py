@@ -5,7 +5,7 @@ import pytest
 
 import spikecli
 from spikecli import InputError
-from spikecli.core.priors.learned import standardized
+from spikecli.core.priors.from_examples.mixture_fit import standardized
 from tests.data.matrices import note, uneven, with_gaps
 from tests.helpers import overlap2, symmetric_noise
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import spikecli
-from spikecli.core.priors.activations import ACTIVATIONS
+from spikecli.core.priors.named.activations import ACTIVATIONS
 from spikecli.spec.model import SEPARABLE
 
 pytestmark = pytest.mark.filterwarnings("error")

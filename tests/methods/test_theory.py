@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import spikecli
-from spikecli.core.bayes import branch, fixed_points
-from spikecli.core.bayes.thresholds import Thresholds
-from spikecli.core.bayes.tricritical import tricritical
+from spikecli.core.theory import branch, fixed_points
+from spikecli.core.theory.thresholds import Thresholds
+from spikecli.core.theory.tricritical import tricritical
 from spikecli.methods.rank_one import phases, scalar_theory
 
 SIGN_SIGN = {"prior": "sign/sign", "hidden": 2, "alpha": 4}

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 
 import spikecli
 from spikecli import InputError
-from spikecli.core.priors.learned import stream
+from spikecli.core.priors.from_examples.mixture_fit import stream
 from spikecli.files.generators import read_generator
 from spikecli.methods.rank_one import learning
 from tests.trained.decoders import LATENT, P, move_out, onnx_decoder, saved, sigmoid_decoder

@@ -11,11 +11,11 @@ from scipy.special import logsumexp, softmax
 
 from spikecli.core.ensembles.gains import with_gains
 from spikecli.core.ensembles.network import Network
-from spikecli.core.priors import learning
-from spikecli.core.priors.correction import Correction
+from spikecli.core.priors.from_examples import selection as learning
+from spikecli.core.priors.from_examples.correction import Correction
+from spikecli.core.priors.from_examples.mixture_fit import fit_gaussian
+from spikecli.core.priors.from_examples.selection import learn_prior, vouched
 from spikecli.core.priors.gaussian import LowRankGaussian, Mixture
-from spikecli.core.priors.learned import fit_gaussian
-from spikecli.core.priors.learning import learn_prior, vouched
 from tests.helpers import powers
 from tests.trained.decoders import sign_signals
 

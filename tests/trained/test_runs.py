@@ -8,16 +8,16 @@ import pytest
 import spikecli
 from spikecli import InputError
 from spikecli.cli import terminal
-from spikecli.core.bayes import slack_amp
-from spikecli.core.bayes.forecast import Forecast
+from spikecli.core.amp import slack as slack_amp
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.network import Network
 from spikecli.core.ensembles.randomness import why_not_random
 from spikecli.core.linalg.operator import dense
-from spikecli.core.priors.learned import standardized
-from spikecli.core.priors.learning import learn_prior
-from spikecli.core.priors.separable import SEPARABLE
+from spikecli.core.priors.from_examples.mixture_fit import standardized
+from spikecli.core.priors.from_examples.selection import learn_prior
+from spikecli.core.priors.named.separable import SEPARABLE
 from spikecli.core.rmt.geometry import Wigner
+from spikecli.core.theory.forecast import Forecast
 from spikecli.core.types import Schedule
 from spikecli.files.saved_priors import read_prior
 from spikecli.methods.rank_one import learning

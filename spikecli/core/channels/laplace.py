@@ -5,7 +5,7 @@ import numpy as np
 from spikecli.core.channels.channel import Channel
 from spikecli.core.linalg.quadrature import panels
 from spikecli.core.priors.denoiser import blend, softmax
-from spikecli.core.priors.truncated import upper_tail
+from spikecli.core.priors.named.truncated import upper_tail
 from spikecli.core.types import Floats
 
 

@@ -5,7 +5,7 @@ from scipy.special import log_ndtr
 
 from spikecli.core.channels.channel import Channel
 from spikecli.core.linalg.quadrature import gaussian_rule
-from spikecli.core.priors.truncated import upper_tail
+from spikecli.core.priors.named.truncated import upper_tail
 from spikecli.core.types import Floats
 
 

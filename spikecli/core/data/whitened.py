@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from spikecli.core.data import level
-from spikecli.core.data.classical import Classical
 from spikecli.core.data.findings import Finding
-from spikecli.core.data.level import NoiseLevel
-from spikecli.core.data.noise import NoiseFit
-from spikecli.core.data.prepare import prepare
-from spikecli.core.data.prepared import Prepared
-from spikecli.core.data.rank import MOST_COUNTED, Count, fit_rank, without_rank
-from spikecli.core.data.replicate import average, replicate_noise
-from spikecli.core.data.scaled import Scaled
-from spikecli.core.data.scales import Scales
-from spikecli.core.data.sparse_entries import entries_of
-from spikecli.core.data.spectrum import Spectrum
-from spikecli.core.data.unlinked import Unlinked, find_unlinked
+from spikecli.core.data.noise.fit import NoiseFit
+from spikecli.core.data.noise.replicate import average, replicate_noise
+from spikecli.core.data.noise.scales import Scales
+from spikecli.core.data.rank import level
+from spikecli.core.data.rank.classical import Classical
+from spikecli.core.data.rank.level import NoiseLevel
+from spikecli.core.data.rank.search import MOST_COUNTED, Count, fit_rank, without_rank
+from spikecli.core.data.rank.spectrum import Spectrum
+from spikecli.core.data.rank.unlinked import Unlinked, find_unlinked
+from spikecli.core.data.screen.prepare import prepare
+from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.linalg.low_rank import RowMetric, Triplets, orthonormal
+from spikecli.core.matrix.scaled import Scaled
+from spikecli.core.matrix.sparse_entries import entries_of
 from spikecli.core.rmt.outliers import Spikes, spikes_behind
 from spikecli.core.types import Floats
 

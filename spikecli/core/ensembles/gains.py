@@ -11,14 +11,14 @@ import numpy as np
 
 from spikecli.core.ensembles.network import Network
 from spikecli.core.linalg.principal import principal_axes
-from spikecli.core.priors.correction import Correction
+from spikecli.core.priors.from_examples.correction import Correction
+from spikecli.core.priors.from_examples.prior import LearnedPrior
+from spikecli.core.priors.from_examples.selection import vouched
 from spikecli.core.priors.gaussian import DiagonalGaussian, LowRankGaussian, Mixture
-from spikecli.core.priors.generative import Uncompressed
-from spikecli.core.priors.learning import vouched
 from spikecli.core.priors.moment import SecondMoment, independent_moment
+from spikecli.core.priors.named.generative import Uncompressed
+from spikecli.core.priors.named.separable import Separable
 from spikecli.core.priors.prior import Prior
-from spikecli.core.priors.separable import Separable
-from spikecli.core.priors.trained import LearnedPrior
 from spikecli.core.rmt.covariance_law import CovarianceLaw
 from spikecli.core.types import Floats
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from spikecli.core.ensembles.network import Network
 from spikecli.core.ensembles.noise import WHITE, Noise
 from spikecli.core.linalg.operator import Operator
+from spikecli.core.priors.named.separable import GAUSSIAN
 from spikecli.core.priors.prior import LatentPrior
-from spikecli.core.priors.separable import GAUSSIAN
 from spikecli.core.rmt.geometry import Geometry
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from spikecli.core.ensembles.propagation import output_moment
 from spikecli.core.ensembles.sampler import Sampler
 from spikecli.core.linalg.operator import Operator
-from spikecli.core.priors.generative import Layer, LayeredPrior, Uncompressed
 from spikecli.core.priors.moment import SecondMoment
+from spikecli.core.priors.named.generative import Layer, LayeredPrior, Uncompressed
 from spikecli.core.priors.prior import LatentPrior, Prior
 from spikecli.core.types import Floats
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from spikecli.core.linalg.operator import Operator, Product, dense, diagonal
-from spikecli.core.priors.generative import LayeredPrior
 from spikecli.core.priors.moment import SecondMoment
+from spikecli.core.priors.named.generative import LayeredPrior
 from spikecli.core.types import Floats
 
 

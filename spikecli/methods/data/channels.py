@@ -7,12 +7,12 @@ from scipy import sparse
 
 from spikecli.core.channels.channel import LEAST_RESOLVED_DELTA, Channel
 from spikecli.core.channels.counts import RateChannel
-from spikecli.core.data.entries import DenseEntries
+from spikecli.core.data.estimate.scoring import about_first_fit
 from spikecli.core.data.findings import Finding
-from spikecli.core.data.scoring import about_first_fit
+from spikecli.core.data.screen.wild import value_apart
 from spikecli.core.data.whitened import Assumptions, Whitened
-from spikecli.core.data.wild import value_apart
 from spikecli.core.extensive import ep
+from spikecli.core.matrix.entries import DenseEntries
 from spikecli.core.types import Floats, Schedule
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values

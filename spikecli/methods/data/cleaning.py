@@ -5,11 +5,15 @@ from typing import Any, cast
 
 import numpy as np
 
-from spikecli.core.data.components import principal_components
-from spikecli.core.data.covariance import CONSTANT_VARIANCE, clean_covariance, to_correlation
-from spikecli.core.data.denoising import Kept, Target, denoise
-from spikecli.core.data.fit import Fit
-from spikecli.core.data.rank import MOST_COUNTED
+from spikecli.core.data.estimate.covariance import (
+    CONSTANT_VARIANCE,
+    clean_covariance,
+    to_correlation,
+)
+from spikecli.core.data.estimate.denoise import Kept, Target, denoise
+from spikecli.core.data.estimate.fit import Fit
+from spikecli.core.data.estimate.pca import principal_components
+from spikecli.core.data.rank.search import MOST_COUNTED
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.types import Schedule
 from spikecli.errors import InputError

@@ -1,7 +1,7 @@
 """`pca`, `lamp` and `amp` on the user's matrix."""
 
-from spikecli.core.data.fit import Fit, for_covariance_matrix
-from spikecli.core.data.guided import Guided
+from spikecli.core.data.estimate.fit import Fit, for_covariance_matrix
+from spikecli.core.data.estimate.guided import Guided
 from spikecli.core.data.whitened import Whitened
 from spikecli.files.result import Values
 from spikecli.files.table import Table

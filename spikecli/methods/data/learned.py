@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from spikecli.core.data.learned import Learned, learned_components
+from spikecli.core.data.estimate.amp.fit import MAX_STEPS
+from spikecli.core.data.estimate.amp.output import Groups
+from spikecli.core.data.estimate.amp.search import Clusters, Given
+from spikecli.core.data.estimate.learned import Learned, learned_components
 from spikecli.core.data.whitened import Whitened
-from spikecli.core.factors.fit import MAX_STEPS
-from spikecli.core.factors.output import Groups
-from spikecli.core.factors.search import Clusters, Given
-from spikecli.core.priors.empirical.protocol import Structure
+from spikecli.core.priors.from_matrix.protocol import Structure
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
 from spikecli.files.table import Table

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from spikecli.core.data.components import LEAST_COMPONENTS
-from spikecli.core.data.fit import Fit, for_covariance_matrix, with_mean
+from spikecli.core.data.estimate.fit import Fit, for_covariance_matrix, with_mean
+from spikecli.core.data.estimate.pca import LEAST_COMPONENTS
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.linalg.factored import Factored
 from spikecli.core.linalg.low_rank import LowRank

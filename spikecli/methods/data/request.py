@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from spikecli.core.data import symmetric
-from spikecli.core.data.leading import LARGE_SIDE
-from spikecli.core.data.prepare import LEAST_COLUMNS, LEAST_ROWS
-from spikecli.core.data.sparse_entries import entries_of, stays_sparse
+from spikecli.core.data.rank.leading import LARGE_SIDE
+from spikecli.core.data.screen import symmetric
+from spikecli.core.data.screen.prepare import LEAST_COLUMNS, LEAST_ROWS
 from spikecli.core.data.whitened import Assumptions, Whitened, whiten
+from spikecli.core.matrix.sparse_entries import entries_of, stays_sparse
 from spikecli.errors import InputError
 from spikecli.files.table import Table
 from spikecli.methods.base import Context, Cost, Inputs

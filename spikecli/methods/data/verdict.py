@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from spikecli.core.data.counting import level
+from spikecli.core.data.estimate.fit import Fit
 from spikecli.core.data.findings import Finding
-from spikecli.core.data.fit import Fit
+from spikecli.core.data.rank.counting import level
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.types import Floats
 from spikecli.files.table import Table

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from spikecli.core.data.whitened import Whitened
-from spikecli.core.priors.generative import LayeredPrior
+from spikecli.core.priors.named.generative import LayeredPrior
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.files.result import Values

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from spikecli.core.bayes.forecast import Forecast, amp_denoiser, lamp_denoiser
-from spikecli.core.priors.learned import standardized, stream
-from spikecli.core.priors.learning import HELD_OUT
-from spikecli.core.priors.trained import LearnedPrior
+from spikecli.core.priors.from_examples.mixture_fit import standardized, stream
+from spikecli.core.priors.from_examples.prior import LearnedPrior
+from spikecli.core.priors.from_examples.selection import HELD_OUT
 from spikecli.core.rmt.geometry import Geometry, Wigner, Wishart
+from spikecli.core.theory.forecast import Forecast, amp_denoiser, lamp_denoiser
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.files.result import Values

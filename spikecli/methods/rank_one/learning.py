@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from spikecli.core.priors.learned import standardized
-from spikecli.core.priors.learning import learn_moments, learn_prior
-from spikecli.core.priors.trained import LearnedPrior
+from spikecli.core.priors.from_examples.mixture_fit import standardized
+from spikecli.core.priors.from_examples.prior import LearnedPrior
+from spikecli.core.priors.from_examples.selection import learn_moments, learn_prior
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.files.generators import Generator

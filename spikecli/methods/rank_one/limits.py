@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from spikecli.core.ensembles.blocks import BlockNoise
 from spikecli.core.ensembles.rotated import RotatedNoise
-from spikecli.core.priors.generative import LayeredPrior
-from spikecli.core.priors.vector import VectorMixture
+from spikecli.core.priors.named.generative import LayeredPrior
+from spikecli.core.priors.named.vector import VectorMixture
 from spikecli.methods.base import Inputs
 from spikecli.methods.rank_one import models, noises, ranks
 from spikecli.methods.rank_one.scalar_theory import ScalarTheory

@@ -4,15 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spikecli.core.bayes import amp, slack_amp, vector_amp, vector_search
-from spikecli.core.bayes import spikes as several
+from spikecli.core.amp import rows as vector_amp
+from spikecli.core.amp import rows_search as vector_search
+from spikecli.core.amp import scalar as amp
+from spikecli.core.amp import slack as slack_amp
+from spikecli.core.amp import spikes as several
 from spikecli.core.ensembles.blocks import BlockNoise
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.network import Network
 from spikecli.core.ensembles.rotated import RotatedNoise
 from spikecli.core.linalg.iteration import IterationResult, Watcher
-from spikecli.core.priors.separable import GAUSSIAN
-from spikecli.core.priors.vector import VectorMixture
+from spikecli.core.priors.named.separable import GAUSSIAN
+from spikecli.core.priors.named.vector import VectorMixture
 from spikecli.core.types import Floats, Schedule
 from spikecli.methods.rank_one.simulation import Instance
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from spikecli.core.bayes.mismatch import Mismatch, entry_law
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.network import without_layers
-from spikecli.core.priors.generative import LayeredPrior
-from spikecli.core.priors.separable import Separable
+from spikecli.core.priors.named.generative import LayeredPrior
+from spikecli.core.priors.named.separable import Separable
+from spikecli.core.theory.mismatch import Mismatch, entry_law
 from spikecli.errors import InputError
 from spikecli.files.result import Values
 from spikecli.methods.base import Inputs, Point

@@ -3,15 +3,15 @@
 from functools import lru_cache
 from typing import Any
 
-from spikecli.core.priors.activation import Activation
-from spikecli.core.priors.activations import ACTIVATIONS
-from spikecli.core.priors.clusters import Clusters
-from spikecli.core.priors.function import Function
 from spikecli.core.priors.gaussian import DiagonalGaussian
-from spikecli.core.priors.generative import Layer, LayeredPrior
-from spikecli.core.priors.piecewise import Piecewise
+from spikecli.core.priors.named.activation import Activation
+from spikecli.core.priors.named.activations import ACTIVATIONS
+from spikecli.core.priors.named.clusters import Clusters
+from spikecli.core.priors.named.function import Function
+from spikecli.core.priors.named.generative import Layer, LayeredPrior
+from spikecli.core.priors.named.piecewise import Piecewise
+from spikecli.core.priors.named.separable import GAUSSIAN, SEPARABLE, Separable
 from spikecli.core.priors.prior import LatentPrior
-from spikecli.core.priors.separable import GAUSSIAN, SEPARABLE, Separable
 from spikecli.errors import InputError, unknown
 from spikecli.methods.base import Inputs
 from spikecli.methods.rank_one.covariance import read_covariance, spectrum_of

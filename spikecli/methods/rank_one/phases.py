@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spikecli.core.bayes.thresholds import Thresholds
+from spikecli.core.theory.thresholds import Thresholds
 from spikecli.files.result import Values
 from spikecli.methods.base import Inputs, Point, records
 from spikecli.methods.rank_one.limits import theory_of

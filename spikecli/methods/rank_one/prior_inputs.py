@@ -5,8 +5,8 @@ from typing import Any
 
 from spikecli.core.ensembles.network import Network, with_weights, without_layers
 from spikecli.core.linalg.operator import dense
-from spikecli.core.priors.generative import LayeredPrior
-from spikecli.core.priors.trained import LearnedPrior
+from spikecli.core.priors.from_examples.prior import LearnedPrior
+from spikecli.core.priors.named.generative import LayeredPrior
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.files.result import Values

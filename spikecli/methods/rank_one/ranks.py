@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.priors.clusters import Clusters
-from spikecli.core.priors.generative import LayeredPrior
-from spikecli.core.priors.separable import GAUSSIAN, Separable
-from spikecli.core.priors.vector import MOST_COMPONENTS, MOST_RANK, VectorMixture
+from spikecli.core.priors.named.clusters import Clusters
+from spikecli.core.priors.named.generative import LayeredPrior
+from spikecli.core.priors.named.separable import GAUSSIAN, Separable
+from spikecli.core.priors.named.vector import MOST_COMPONENTS, MOST_RANK, VectorMixture
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.methods.base import Inputs

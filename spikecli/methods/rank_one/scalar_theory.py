@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import logit
 
-from spikecli.core.bayes import fixed_points
-from spikecli.core.bayes.state_evolution import (
+from spikecli.core.priors.named.clusters import Clusters
+from spikecli.core.priors.named.generative import LayeredPrior
+from spikecli.core.theory import fixed_points
+from spikecli.core.theory.state_evolution import (
     CEILING,
     UNINFORMED,
     ModelBatch,
     WishartBatch,
     make_batch,
 )
-from spikecli.core.bayes.structured import with_noise
-from spikecli.core.bayes.thresholds import Thresholds, thresholds
-from spikecli.core.priors.clusters import Clusters
-from spikecli.core.priors.generative import LayeredPrior
+from spikecli.core.theory.structured import with_noise
+from spikecli.core.theory.thresholds import Thresholds, thresholds
 from spikecli.core.types import Floats
 from spikecli.methods.base import Inputs
 from spikecli.methods.rank_one import models, noises

@@ -13,8 +13,8 @@ from spikecli.core.ensembles.noise import ChannelNoise, Noise, Observation, Sign
 from spikecli.core.ensembles.sampler import Sampler
 from spikecli.core.linalg.operator import Operator
 from spikecli.core.priors.gaussian import DiagonalGaussian, LowRankGaussian, Mixture
-from spikecli.core.priors.generative import LayeredPrior
-from spikecli.core.priors.separable import GAUSSIAN, Separable
+from spikecli.core.priors.named.generative import LayeredPrior
+from spikecli.core.priors.named.separable import GAUSSIAN, Separable
 from spikecli.core.rmt.geometry import Geometry
 from spikecli.core.types import Floats
 from spikecli.errors import InputError

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.bayes import fixed_points
-from spikecli.core.bayes.state_evolution import UNINFORMED, make_batch
-from spikecli.core.bayes.structured import with_noise
 from spikecli.core.ensembles.blocks import BlockNoise
 from spikecli.core.ensembles.noise import Noise
 from spikecli.core.ensembles.rotated import RotatedNoise
-from spikecli.core.priors.generative import gaussian_equivalent
+from spikecli.core.priors.named.generative import gaussian_equivalent
 from spikecli.core.rmt.covariance_law import CovarianceLaw
 from spikecli.core.rmt.geometry import Geometry, Wigner, Wishart
 from spikecli.core.spectral import limits, structured
+from spikecli.core.theory import fixed_points
+from spikecli.core.theory.state_evolution import UNINFORMED, make_batch
+from spikecli.core.theory.structured import with_noise
 from spikecli.core.types import Floats
 from spikecli.methods.base import Inputs
 from spikecli.methods.rank_one import models, noises, ranks

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from spikecli.core.bayes.thresholds import Thresholds
+from spikecli.core.theory.thresholds import Thresholds
 from spikecli.core.types import Floats
 
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
-from spikecli.core.bayes.thresholds import Thresholds
-from spikecli.core.bayes.tricritical import Tricritical, tricritical
+from spikecli.core.theory.thresholds import Thresholds
+from spikecli.core.theory.tricritical import Tricritical, tricritical
 from spikecli.files.result import Values
 from spikecli.methods.base import Inputs, Point
 from spikecli.methods.rank_one.limits import theory_of

@@ -5,10 +5,10 @@ from itertools import groupby
 
 import numpy as np
 
-from spikecli.core.bayes import vector_evolution, vector_thresholds
-from spikecli.core.bayes.thresholds import Thresholds
-from spikecli.core.bayes.vector_evolution import FixedPoint, VectorLimit, VectorSolution
-from spikecli.core.priors.vector import VectorMixture
+from spikecli.core.priors.named.vector import VectorMixture
+from spikecli.core.theory import vector_evolution, vector_thresholds
+from spikecli.core.theory.thresholds import Thresholds
+from spikecli.core.theory.vector_evolution import FixedPoint, VectorLimit, VectorSolution
 from spikecli.core.types import Floats
 from spikecli.methods.rank_one import noises
 from spikecli.methods.rank_one.ranks import Spikes

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from spikecli.core.ensembles.randomness import why_not_random
-from spikecli.core.priors.learned import stream
+from spikecli.core.priors.from_examples.mixture_fit import stream
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.files.generators import Generator, from_function

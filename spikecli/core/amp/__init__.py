@@ -1,0 +1,1 @@
+"""Approximate message passing (AMP) under a prior that is given."""

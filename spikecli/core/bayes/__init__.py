@@ -1,1 +1,0 @@
-"""Bayes-optimal theory of the rank-one models, and AMP."""

@@ -1,0 +1,1 @@
+"""What is estimated from the whitened matrix: components, the matrix, a covariance."""

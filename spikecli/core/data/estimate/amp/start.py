@@ -1,0 +1,203 @@
+"""Where AMP starts: shrunk PCA, which is its fixed point under Gaussian priors."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.linalg.low_rank import LowRank, Triplets, orthonormal
+from spikecli.core.matrix.difference import Data, minus, sum_of_squares
+from spikecli.core.rmt.bulk import BulkLaw
+from spikecli.core.rmt.decomposition import Decomposition
+from spikecli.core.rmt.outliers import Spikes, bulk_edge, spikes_behind
+from spikecli.core.types import Floats
+
+_JUST_OUTSIDE = 1.001
+"""A value inside the bulk is read as one just past its edge, so that its component is not zero."""
+_NOISE_FREE = 1e-10
+"""The least noise variance, as a share of the entries' mean square. Less is rounding."""
+_COLOURED = 1.05
+"""A residual whose top singular value passes the white edge by this factor is not white."""
+_GRID = 1 + np.geomspace(1e-3, 1e6, 800)
+"""Multiples of the bulk's edge among which an outlier of given overlap is looked up."""
+_TINY = 1e-150
+
+
+class Svd(NamedTuple):
+    """What is known of a matrix's spectrum: its `leading` components, and the `rest` of its values.
+
+    Those may be estimates. `whole` gives all vectors, unless the matrix is too large for that. It
+    is costly, and is called only if what AMP leaves unlearned is not white noise.
+    """
+
+    leading: Triplets
+    rest: Floats
+    whole: Callable[[], Decomposition] | None
+
+    @staticmethod
+    def of(matrix: Floats, rank: int) -> "Svd":
+        whole = Decomposition.of(matrix, symmetric=False)
+        short, values = whole.vectors[:, ::-1][:, :rank], _ranked_values(whole)
+        long = orthonormal(whole.wide.T @ short)
+        left, right = (long, short) if whole.transposed else (short, long)
+        return Svd(Triplets(left, values[:rank], right), values[rank:], lambda: whole)
+
+
+class Components(NamedTuple):
+    """The leading components, as they would stand in white noise of unit variance.
+
+    `values` are their singular values there, and `units` take each back to the matrix's scale.
+    """
+
+    left: Floats
+    right: Floats
+    values: Floats
+    units: Floats
+
+    def take(self, part: slice) -> "Components":
+        return Components(*(each[..., part] for each in self))
+
+    def joined(self, other: "Components") -> "Components":
+        return Components(*(np.concatenate(pair, -1) for pair in zip(self, other, strict=True)))
+
+    def transposed(self) -> "Components":
+        return self._replace(left=self.right, right=self.left)
+
+    @property
+    def outliers(self) -> int:
+        """How many lie outside the bulk."""
+        return int(np.sum(self.values > bulk_edge(len(self.left), len(self.right))))
+
+    @property
+    def spikes(self) -> Spikes:
+        return _spikes(self.values, len(self.left), len(self.right))
+
+    @property
+    def left_ratios(self) -> Floats:
+        """Each left vector's ratio of signal to noise, cos²/sin²."""
+        return 1 / self.spikes.left_loss - 1
+
+    @property
+    def shrunk(self) -> Floats:
+        """The singular values that give the least squared error."""
+        squares, left_loss, right_loss = self.spikes
+        return np.sqrt(squares * (1 - left_loss) * (1 - right_loss))
+
+    @property
+    def left_message(self) -> Floats:
+        """The left vectors, scaled to be the signal times `right`, plus unit noise."""
+        return self.left * np.sqrt(len(self.left) * (1 + self.left_ratios))
+
+
+class Start(NamedTuple):
+    """The components, and the noise around them.
+
+    `noise` is its sd. It is `coloured` if its top value passes the edge of a white bulk, and its
+    `colour` is then the variance of its squared values, over their squared mean, less white's.
+    """
+
+    components: Components
+    noise: float
+    noise_free: bool = False
+    high_rank: bool = False
+    coloured: bool = False
+    colour: float = 0.0
+
+    def in_white_noise(self, spare: Triplets) -> Components:
+        """Further components, which lie in a bulk that is not `coloured`."""
+        units = np.full_like(spare.values, self.noise)
+        return Components(spare.left, spare.right, spare.values / self.noise, units)
+
+    @staticmethod
+    def of(matrix: Data, svd: Svd, expected_noise: float) -> "Start":
+        (left, top, right), (rows, columns) = svd.leading, matrix.shape
+        rank, energy = len(top), sum_of_squares(matrix)
+        floor = max(_NOISE_FREE * energy / matrix.size, _TINY)
+        variance = (energy - top @ top) / max((rows - rank) * (columns - rank), 1)
+        # Centring alone empties one singular value, so it takes two to show a lack of noise.
+        noise_free = bool(variance <= floor and min(rows, columns) - rank > 1)
+        high_rank = 2 * rank > min(rows, columns)
+        if noise_free or high_rank:
+            # The few smallest values say little of the noise, so the caller's level stands.
+            noise = float(np.sqrt(floor)) if noise_free else expected_noise
+            components = Components(left, right, top / noise, np.full(rank, noise))
+            return Start(components, noise, noise_free, high_rank)
+
+        # A weak spike takes more than its share of the noise out of the residual.
+        variance = max(variance, floor)
+        variance *= 1 + np.sum(1 / _spikes(top / np.sqrt(variance), rows, columns).squares)
+        noise, shape = float(np.sqrt(variance)), (rows - rank, columns - rank)
+        coloured = bool(svd.rest.max(initial=0) > _COLOURED * noise * bulk_edge(rows, columns))
+        values, units, colour = top / noise, np.full(rank, noise), 0.0
+        if coloured:
+            rest = _ranked_values(svd.whole())[rank:] if svd.whole else np.sort(svd.rest)[::-1]
+            values = _equivalent_outliers(top / noise, rest / noise, shape)
+            units = top / values
+            colour = np.mean(rest**4) / np.mean(rest**2) ** 2 - 1 - min(shape) / max(shape)
+        components = Components(left, right, values, units)
+        return Start(components, noise, coloured=coloured, colour=float(colour))
+
+
+def with_white_bulk(matrix: Data, svd: Svd, start: Start, learned: int) -> Data:
+    """The matrix in unit noise, in which the components past the `learned` join the bulk.
+
+    AMP's Onsager term holds for a white bulk alone, and AMP would drift to the other components.
+    A matrix that is too large to decompose keeps its bulk, and just loses those.
+    """
+    if not start.coloured and learned >= start.components.outliers:
+        return matrix / start.noise
+    if svd.whole:
+        return _rebuilt(svd.whole(), start.components.take(slice(learned)))
+    left, values, right = svd.leading
+    wanted = start.components.values * (np.arange(len(values)) < learned)
+    return minus(matrix, LowRank(left * (values - start.noise * wanted), right)) / start.noise
+
+
+def _rebuilt(whole: Decomposition, components: Components) -> Floats:
+    """With the values of `components`, and those of white noise in place of all others."""
+    rank, values = len(components.values), whole.values
+    bulk = _white_bulk((len(values) - rank, whole.longer - rank))
+    wanted = np.empty_like(values)
+    wanted[np.argsort(-np.abs(values))] = np.append(components.values, bulk)
+    wanted[values**2 <= _NOISE_FREE * np.mean(values**2)] = 0
+    return whole.rebuild(np.copysign(wanted, values) / whole.longer**0.5)
+
+
+def _ranked_values(whole: Decomposition) -> Floats:
+    """All singular values, largest first."""
+    return np.sort(np.abs(whole.values))[::-1] * whole.longer**0.5
+
+
+def _spikes(values: Floats, rows: int, columns: int) -> Spikes:
+    least = np.sqrt(rows + columns + 2 * _JUST_OUTSIDE * np.sqrt(rows * columns))
+    return spikes_behind(np.maximum(values, least), rows, columns)
+
+
+def _white_bulk(shape: tuple[int, int]) -> Floats:
+    """The typical singular values of white noise, largest first."""
+    shorter, longer = sorted(shape)
+    if shorter == 0:
+        return np.empty(0)
+    shares = 1 - (np.arange(shorter) + 0.5) / shorter
+    return BulkLaw(shorter / longer).quantile(shares) * np.sqrt(longer)
+
+
+def _equivalent_outliers(outliers: Floats, bulk: Floats, shape: tuple[int, int]) -> Floats:
+    """The values whose vectors would be as accurate over a white bulk as these over theirs."""
+    white = _white_bulk(shape)
+    grid = white[0] * _GRID
+    outliers = np.maximum(outliers, bulk[0] * _GRID[0])
+    known = _overlap_odds(grid, white, shape)
+    return np.interp(_overlap_odds(outliers, bulk, shape), known, grid)
+
+
+def _overlap_odds(outliers: Floats, bulk: Floats, shape: tuple[int, int]) -> Floats:
+    """−log(1 − cos²·cos²) of both vectors, from any bulk: OptShrink (Nadakuditi, 2014)."""
+    ratios = (bulk / outliers[:, None]) ** 2
+    first = np.sum(ratios / (1 - ratios), axis=1)
+    second = np.sum(ratios * (3 - ratios) / (1 - ratios) ** 2, axis=1)
+    (left, left_slope), (right, right_slope) = (
+        (1 + first / size, 1 + second / size) for size in shape
+    )
+    overlap = 4 * (left * right) ** 3 / (left_slope * right + right_slope * left) ** 2
+    return -np.log(np.maximum(1 - overlap, 10 * np.finfo(float).eps))

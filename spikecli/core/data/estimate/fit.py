@@ -1,0 +1,195 @@
+"""The components of a matrix in the user's own rows and columns, whichever method found them."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.data.findings import Finding
+from spikecli.core.data.whitened import Whitened
+from spikecli.core.linalg.low_rank import LowRank
+from spikecli.core.matrix.difference import Difference
+from spikecli.core.types import Floats
+
+
+class Statistics(NamedTuple):
+    """One of each for every component. One that was not detected has no strength or reliability.
+
+    `strengths` are the θ of the spiked model, and `reliability` is the expected cos² between the
+    loadings and the true axis, and NaN if the rows are no independent samples.
+    """
+
+    p_values: Floats
+    strengths: Floats
+    reliability: Floats
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Components. The first `found` stand above independent noise, and `clear` of them stand
+    clear of the bulk. Parallel analysis keeps `parallel` of them. There may be more or fewer here.
+
+    `scores` (row, component) and `loadings` (component, column) are free of the columns' units,
+    and are never zeroed. Over the detected components, scores @ loadings · `column_scale` + `mean`
+    is the matrix projected on them or, under learned priors, their posterior mean. The others
+    describe the residual, at right angles to those loadings. `shrunk` is the estimate of the
+    signal, in the user's units, and is zero in components that were not detected, unless AMP drew
+    them out. Of a symmetric matrix, centring removed outer(`mean_weights`, `mean`)
+    and its transpose.
+    """
+
+    found: int
+    clear: int
+    parallel: int
+    scores: Floats
+    loadings: Floats
+    column_scale: Floats
+    mean: Floats
+    mean_weights: Floats | None
+    shrunk: LowRank
+    statistics: Statistics
+    variance_explained: Floats
+    findings: tuple[Finding, ...]
+
+    @property
+    def denoised(self) -> LowRank:
+        return with_mean(self.shrunk, self.mean, self.mean_weights)
+
+
+def with_mean(factors: LowRank, mean: Floats, weights: Floats | None) -> LowRank:
+    """The factors, plus what centring removed: a `Fit` has the formula."""
+    if weights is None:
+        return factors + LowRank(np.ones((len(factors.left), 1)), mean[:, None])
+    return factors + LowRank(np.column_stack([weights, mean]), np.column_stack([mean, weights]))
+
+
+def for_covariance_matrix(fit: Fit) -> Fit:
+    """The fit of a table that only stood in for its covariance, whose rows are the variables too.
+
+    The scores become each variable's loadings times the component's sd.
+    """
+    shrunk = LowRank(fit.shrunk.right, fit.shrunk.right)
+    scores = fit.loadings.T * fit.scores.std(axis=0, ddof=1)
+    return replace(fit, scores=scores, mean=np.zeros_like(fit.mean), shrunk=shrunk)
+
+
+def column_spread(whitened: Whitened) -> Floats:
+    """The sd by which each column of the whitened matrix is standardised.
+
+    Axes of the whitened columns themselves would be led by any pair of nearly equal columns, whose
+    noise is tiny. Columns that share their unit keep it, as in classical PCA.
+    """
+    if whitened.prepared.symmetric or whitened.is_white:
+        return np.ones(len(whitened.matrix.column_sd))
+    return np.sqrt(whitened.column_squares / whitened.prepared.free_shape[0])
+
+
+def column_scale(whitened: Whitened) -> Floats:
+    """What takes the loadings to the user's units, for every column of the original."""
+    prepared = whitened.prepared
+    sd = whitened.matrix.column_sd * prepared.unit * column_spread(whitened)
+    scale = prepared.columns.expand_sd(sd)
+    return np.ones_like(scale) if prepared.symmetric or whitened.is_white else scale
+
+
+def unit_loadings(whitened: Whitened, right: Floats) -> tuple[Floats, Floats]:
+    """Right factors of the whitened matrix as loadings, in columns, and what each was divided by
+    to have norm 1 and a positive largest entry."""
+    scale = column_scale(whitened)
+    loadings = whitened.prepared.restore_directions(right * whitened.matrix.column_sd[:, None])
+    loadings = loadings / np.where(scale > 0, scale, 1)[:, None]
+    leading = np.take_along_axis(loadings, np.abs(loadings).argmax(axis=0)[None], axis=0)[0]
+    norms = np.copysign(np.linalg.norm(loadings, axis=0) + 1e-300, leading)
+    return loadings / norms, norms
+
+
+def make_fit(
+    whitened: Whitened,
+    found: int,
+    plain: LowRank,
+    shrunk: LowRank,
+    statistics: Statistics,
+    findings: tuple[Finding, ...] = (),
+    keep_sign: bool = False,
+) -> Fit:
+    """From the components as projected and as shrunk, both in the units of the whitened matrix.
+
+    The shrunk factors take the sign of the loadings, unless a prior has given them one to keep.
+    """
+    prepared, matrix = whitened.prepared, whitened.matrix
+    shrunk = matrix.unscaled(shrunk)
+    shrunk = LowRank(prepared.rows.expand(shrunk.left), prepared.restore_directions(shrunk.right))
+    loadings, norms = unit_loadings(whitened, plain.right)
+    # The two factors of a symmetric matrix are one vector, and share its unit.
+    balance = prepared.unit[0] ** (prepared.symmetric / 2) * (1 if keep_sign else np.sign(norms))
+    shrunk = LowRank(shrunk.left * balance, shrunk.right / balance)
+    if whitened.has_dependent_rows:
+        reliability = np.where(np.arange(len(norms)) < found, np.nan, statistics.reliability)
+        statistics = statistics._replace(reliability=reliability)
+        findings += (Finding("dependent_rows", numbers=(whitened.classical.autocorrelation,)),)
+    return Fit(
+        found,
+        min(whitened.count.clear, found),
+        min(whitened.parallel, found),
+        prepared.rows.expand(plain.left * matrix.row_sd[:, None]) * norms,
+        loadings.T,
+        column_scale(whitened),
+        *_centring(whitened),
+        shrunk,
+        statistics,
+        _variance_explained(whitened, matrix.unscaled(plain)),
+        whitened.findings + findings,
+    )
+
+
+def with_checked_reliability(whitened: Whitened, fit: Fit) -> Fit:
+    """Where the axes rest on fitted scales that no bulk confirms, classical PCA has a say."""
+    prepared, count = whitened.prepared, min(fit.found, len(fit.loadings))
+    if not count or prepared.symmetric or whitened.is_white or whitened.level.is_low_rank:
+        return fit
+    reliability, loadings = fit.statistics.reliability.copy(), fit.loadings[:count]
+    reliability[:count] = whitened.classical.checked(
+        reliability[:count], loadings[:, prepared.columns.kept]
+    )
+    return replace(fit, statistics=fit.statistics._replace(reliability=reliability))
+
+
+def _centring(whitened: Whitened) -> tuple[Floats, Floats | None]:
+    """The fit's `mean` and `mean_weights`."""
+    prepared, matrix = whitened.prepared, whitened.matrix
+    if not (prepared.symmetric and prepared.centring.rows.size):
+        return prepared.restore_means(whitened.means), None
+    baseline, pattern = matrix.unscaled(matrix.baseline), prepared.centring.rows[:, 0]
+    # B = gmᵀ + mgᵀ, solved for m from the product of B with g.
+    weights = pattern / np.abs(pattern).mean()
+    image = baseline.left @ (baseline.right.T @ weights) / (weights @ weights)
+    mean = image - weights * (weights @ image) / (2 * weights @ weights)
+    return prepared.columns.expand(mean * prepared.unit), prepared.rows.expand(weights)
+
+
+def _variance_explained(whitened: Whitened, components: LowRank) -> Floats:
+    """By how much each component in turn lowers the standardised columns' sum of squares.
+
+    Every observed entry counts in full, whatever weight the fit gave it.
+    """
+    prepared, matrix = whitened.prepared, whitened.matrix
+    baseline = matrix.unscaled(matrix.baseline)
+    if not prepared.symmetric:  # the means, and nothing for a constraint
+        baseline = LowRank(
+            prepared.centring.rows,
+            np.ones((1, prepared.centring.rows.shape[1])) * whitened.means[:, None],
+        )
+    x = Difference.of(prepared.x, baseline, prepared.gaps)
+    squares = x.column_squares(np.ones(len(x)))
+    shared_unit = prepared.symmetric or whitened.is_white
+    weights = np.ones_like(squares) if shared_unit else prepared.column_counts / squares
+    left, right = components.left, components.right * weights[:, None]
+    if prepared.closure is not None:
+        direction = prepared.closure / prepared.unit
+        right = right - np.outer(direction * weights, prepared.unit @ components.right)
+    root = right / np.sqrt(weights)[:, None]
+    overlaps = (left.T @ left) * (root.T @ root)
+    at_gaps = left[prepared.gaps[0]] * root[prepared.gaps[1]]
+    overlaps -= at_gaps.T @ at_gaps
+    gains = 2 * np.sum(left * (x @ right), axis=0) - 2 * np.triu(overlaps).sum(axis=0)
+    return (gains + np.diag(overlaps)) / (squares @ weights)

@@ -1,0 +1,311 @@
+"""Components of a user's matrix by AMP, with the priors of both factors learned from it."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.data.estimate.amp.fit import MAX_STEPS, fit_factors
+from spikecli.core.data.estimate.amp.output import PRESENT, Caveat, Factors, Groups
+from spikecli.core.data.estimate.amp.search import Clusters, Given
+from spikecli.core.data.estimate.amp.start import Svd
+from spikecli.core.data.estimate.fit import (
+    Fit,
+    Statistics,
+    column_scale,
+    column_spread,
+    make_fit,
+    unit_loadings,
+    with_checked_reliability,
+)
+from spikecli.core.data.estimate.pca import principal_components
+from spikecli.core.data.findings import Finding
+from spikecli.core.data.new_rows.row_scorer import RowScorer
+from spikecli.core.data.rank.leading import can_decompose
+from spikecli.core.data.screen.prepared import Selection
+from spikecli.core.data.whitened import Whitened
+from spikecli.core.linalg.low_rank import LowRank
+from spikecli.core.matrix.sparse import Matrix
+from spikecli.core.priors.from_matrix.protocol import Structure
+from spikecli.core.priors.named.separable import Separable
+from spikecli.core.rmt.decomposition import Decomposition
+from spikecli.core.rmt.outliers import squared_cosine
+from spikecli.core.types import Floats, Status
+
+_MOST_FAINT = 3
+"""Undetected components that AMP may add to the fit, unless a rank says how many."""
+_LEAST_SHARE = 0.01
+"""The search for them takes time. It is skipped if one could hold less than this of the signal."""
+_TINY = 1e-300
+
+
+class Uncertainty(NamedTuple):
+    """Posterior sds in the units and shapes of a fit's `scores` and `loadings`.
+
+    They speak of this matrix's own signal, in the mixing that was reported, and are NaN in a
+    component that was not detected. `loadings_sure` is the chance that a loading has the sign shown
+    and is not negligible, and is 0 there.
+    """
+
+    scores_sd: Floats
+    loadings_sd: Floats
+    loadings_sure: Floats
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A fit under learned priors. Every array covers all rows and columns of the original.
+
+    fit: the components. The scores and loadings of detected and of `faint` ones are posterior
+        means, which need not be orthogonal. The others are PCA's, and all if no prior was learned.
+    pca: PCA's fit of the same rank, for comparison.
+    score_rows: the scores of new rows. It pickles, and holds nothing of the size of the matrix.
+    uncertainty: None if no prior was learned, or if there is a `caveat`.
+    caveat: why sds cannot be trusted on this matrix.
+    learned: how many components AMP estimated. The other detected ones are shrunk PCA's.
+    faint: how many of them were not detected, and only their structure lifts out of the noise. They
+        follow the detected ones, and are part of the estimate, but claim no accuracy.
+    row_structure, column_structure: what each side's prior looks like; None if none was learned.
+    groups: each row's cluster, from 0, and its probability, if `Clusters` was the left prior. A row
+        that was set aside has the label −1 and the probability NaN.
+    error, pca_error: the expected squared error of the denoised, whitened matrix over the energy
+        of its signal, for this fit and for shrunk PCA. None if no prior was learned.
+    steps, status: how AMP ended. If it diverged, the fit is that of its last sound step.
+    """
+
+    fit: Fit
+    pca: Fit
+    score_rows: RowScorer
+    uncertainty: Uncertainty | None = None
+    caveat: Caveat | None = None
+    learned: int = 0
+    faint: int = 0
+    row_structure: Structure | None = None
+    column_structure: Structure | None = None
+    groups: Groups | None = None
+    error: float | None = None
+    pca_error: float | None = None
+    steps: int = 0
+    status: Status = "converged"
+
+
+def learned_components(
+    whitened: Whitened,
+    rank: int | None = None,
+    left_prior: Given = None,
+    right_prior: Given = None,
+    seed: int = 0,
+    max_steps: int = MAX_STEPS,
+) -> Learned:
+    """The first `rank` components: by default those that were found or are faint, and at least two.
+
+    All that were found are fitted, and a smaller `rank` gives the leading axes of that fit.
+    `left_prior` is that of the scores and `right_prior` that of the loadings: None to learn it, a
+    `Separable` law that holds up to a scale and a shift, or `Clusters`. `seed` starts the search
+    for clusters.
+    """
+    pca, rows = principal_components(whitened, rank), whitened.prepared.rows
+    is_grouped = isinstance(left_prior, Clusters)
+    factors = _fit(whitened, rank, left_prior, right_prior, seed, max_steps)
+    if not (pca.found or factors.faint):
+        together = Groups(np.zeros(len(rows.kept), int), np.ones(len(rows.kept)))
+        groups = _all_groups(together, rows) if is_grouped else None
+        return Learned(pca, pca, RowScorer.of(whitened, pca), groups=groups)
+    if not factors.learned:
+        return Learned(pca, pca, RowScorer.of(whitened, pca, factors), caveat=factors.caveat)
+    if not rank and factors.learned > len(pca.loadings):
+        pca = principal_components(whitened, factors.learned)
+    fit, norms = _as_fit(whitened, factors, pca)
+    groups = factors.left.groups if is_grouped else None
+    return Learned(
+        fit,
+        pca,
+        RowScorer.of(whitened, pca, factors, norms),
+        _uncertainty(whitened, factors, fit, np.abs(norms[: pca.found])),
+        factors.caveat,
+        factors.learned,
+        factors.faint,
+        factors.left.structure,
+        factors.right.structure,
+        groups and _all_groups(groups, rows),
+        factors.error,
+        factors.pca_error,
+        factors.steps,
+        factors.status,
+    )
+
+
+def _fit(
+    whitened: Whitened,
+    rank: int | None,
+    left_prior: Given,
+    right_prior: Given,
+    seed: int,
+    max_steps: int,
+) -> Factors:
+    prepared, matrix, spectrum = whitened.prepared, whitened.matrix, whitened.spectrum
+    found = whitened.count.found
+    # A node's signal and its noise variance both grow with its degree. Its own residual would
+    # not do for the noise: that of a node with one link is as large as its whole signal.
+    degrees = _degrees(prepared.x) if prepared.is_graph else None
+    # A known law holds in the user's units. A learned one must not depend on them.
+    in_units = isinstance(right_prior, Separable) and not prepared.symmetric
+    # Factors that are independent under a learned prior mix all the components, strong and weak.
+    # That means something only if the signal has a definite rank, and all of it is returned.
+    is_known = any(isinstance(prior, Separable) for prior in (left_prior, right_prior))
+    is_whole = found <= (rank or found) and 2 * whitened.count.clear > found
+    wanted = min(rank or found + _MOST_FAINT * _may_gain_from_faint(whitened), len(spectrum.values))
+
+    def whole() -> Decomposition:
+        return spectrum.whole().decomposition
+
+    return fit_factors(
+        matrix.formed(),
+        found,
+        symmetric=prepared.symmetric,
+        seed=seed,
+        noise=whitened.bulk_variance**0.5,
+        svd=Svd(
+            whitened.leading, spectrum.values[found:], whole if can_decompose(prepared.x) else None
+        ),
+        spare=spectrum.guesses(max(wanted, found)).take(np.s_[found:]),
+        row_gains=(1 if degrees is None else degrees) / matrix.row_sd,
+        column_gains=1 / (matrix.column_sd * prepared.unit) if in_units else None,
+        node_noise=None if degrees is None else np.sqrt(degrees) / matrix.row_sd,
+        row_metric=whitened.row_metric,
+        column_weights=1 / column_spread(whitened),
+        principal=not (is_known or is_whole),
+        left_prior=left_prior,
+        right_prior=right_prior,
+        max_steps=max_steps,
+    )
+
+
+def _degrees(links: Matrix) -> Floats:
+    """A node whose only neighbours were set aside counts as one of the least linked."""
+    degrees = links @ np.ones(len(links))
+    return np.maximum(degrees, degrees[degrees > 0].min())
+
+
+def _may_gain_from_faint(whitened: Whitened) -> bool:
+    """Not in a continuum, which always has a next component, nor beside far stronger ones."""
+    count, threshold = whitened.count, np.prod(whitened.prepared.free_shape) ** 0.5
+    return count.is_definite and bool(threshold > _LEAST_SHARE * whitened.spikes.squares.sum())
+
+
+def _as_fit(whitened: Whitened, factors: Factors, pca: Fit) -> tuple[Fit, Floats]:
+    """PCA's fit with the factors in place of its first components, and what their left sides
+    were multiplied by to become scores."""
+    prepared, matrix, right = whitened.prepared, whitened.matrix, factors.right.mean
+    # A component's share of the variance is that of the data along it, as for PCA.
+    projected = LowRank(matrix @ np.linalg.pinv(right).T, right)
+    count = min(right.shape[1], len(pca.loadings))
+    claimed = min(count, pca.found)
+    negative = _negative(whitened, factors, count)
+    shrunk, statistics = (
+        _balanced(factors, prepared.symmetric),
+        _statistics(whitened, factors, projected),
+    )
+    ours = make_fit(whitened, pca.found, projected, shrunk, statistics, negative)
+    ours = with_checked_reliability(whitened, ours)
+    norms = unit_loadings(whitened, right)[1]
+    scores = prepared.rows.expand(factors.left.mean * matrix.row_sd[:, None]) * norms
+
+    def joined(first: Floats, rest: Floats, count: int = count) -> Floats:
+        return np.concatenate([first[..., :count], rest[..., count:]], axis=-1)
+
+    fit = replace(
+        ours,
+        scores=joined(scores, pca.scores),
+        loadings=joined(ours.loadings.T, pca.loadings.T).T,
+        shrunk=LowRank(
+            joined(ours.shrunk.left, pca.shrunk.left), joined(ours.shrunk.right, pca.shrunk.right)
+        ),
+        statistics=Statistics(
+            *map(partial(joined, count=claimed), ours.statistics, pca.statistics)
+        ),
+        variance_explained=joined(ours.variance_explained, pca.variance_explained),
+    )
+    return fit, norms[:count]
+
+
+def _balanced(factors: Factors, symmetric: bool) -> LowRank:
+    """The factors at equal sizes if they are one, and else the left one for a unit variance."""
+    left, right = factors.left.mean, factors.right.mean
+    sizes = np.linalg.norm(left, axis=0) + _TINY
+    if symmetric:
+        balance = np.sqrt(np.linalg.norm(right, axis=0) / sizes)
+    else:
+        balance = np.sqrt(len(left) * factors.left.accuracy) / sizes
+    return LowRank(left * balance, right / np.where(balance > 0, balance, np.inf))
+
+
+def _statistics(whitened: Whitened, factors: Factors, projected: LowRank) -> Statistics:
+    """PCA's p-values, which count components, with the strength and reliability of each factor."""
+    rows, symmetric = whitened.prepared.free_shape[0], whitened.prepared.symmetric
+    shares = (factors.left.mean.T @ whitened.leading.left) ** 2
+    shares /= shares.sum(axis=1, keepdims=True) + _TINY
+    strengths = shares @ (whitened.spikes.squares / rows) ** (0.5 if symmetric else 1)
+    reliability = factors.right.accuracy.copy()
+    # Principal axes of like size turn into one another from sample to sample.
+    left, right = projected.left[:, factors.principal], projected.right[:, factors.principal]
+    is_other = 1 - np.eye(left.shape[1])
+    if symmetric:
+        eigenvalues = np.vecdot(left.T, right.T)
+        gaps = np.subtract.outer(eigenvalues, eigenvalues) ** 2
+        leaks = is_other * whitened.bulk_variance / (gaps + _TINY**0.5)
+        reliability[factors.principal] /= 1 + leaks.sum(axis=1)
+    else:
+        squares = np.sum(whitened.row_metric.apply(left) ** 2, axis=0) + _TINY
+        reliability[factors.principal] *= squared_cosine(squares, squares * is_other, rows)
+    return Statistics(whitened.count.p_values, strengths, reliability)
+
+
+def _negative(whitened: Whitened, factors: Factors, rank: int) -> tuple[Finding, ...]:
+    if not whitened.prepared.symmetric:
+        return ()
+    places = np.flatnonzero(np.vecdot(factors.left.mean.T, factors.right.mean.T)[:rank] < 0)
+    return (Finding("negative_components", numbers=tuple(places.tolist())),) * bool(places.size)
+
+
+def _uncertainty(
+    whitened: Whitened, factors: Factors, fit: Fit, norms: Floats
+) -> Uncertainty | None:
+    from scipy.special import ndtr
+
+    left, right = factors.left, factors.right
+    if left.sd is None or right.sd is None or right.sure is None:
+        return None
+    prepared, matrix, known = whitened.prepared, whitened.matrix, len(norms)
+    scores_sd, loadings_sd = np.full_like(fit.scores, np.nan), np.full_like(fit.loadings, np.nan)
+    sure = np.zeros_like(fit.loadings)
+
+    sd = prepared.rows.expand_sd(left.sd[:, :known] * matrix.row_sd[:, None]) * norms
+    # Nothing is known of an empty row but the prior. A node without links has a score of 0.
+    if not prepared.symmetric:
+        is_empty = prepared.rows.set_aside
+        sd[is_empty] = np.mean((sd**2 + fit.scores[:, :known] ** 2)[~is_empty], axis=0) ** 0.5
+    scores_sd[:, :known] = sd
+
+    scale = column_scale(whitened)
+    sd = prepared.columns.expand_sd(
+        right.sd[:, :known] * (matrix.column_sd * prepared.unit)[:, None]
+    )
+    loadings_sd[:known] = (sd / np.where(scale > 0, scale, 1)[:, None] / norms).T
+    mixing = prepared.columns.mixing
+    sure[:known] = ((mixing != 0) @ right.sure[:, :known]).T
+    # A column that several others determine has a posterior that is close to Gaussian.
+    derived = np.s_[:known, np.diff(mixing.indptr) > 1]
+    sizes = np.abs(fit.loadings[derived]) - PRESENT / np.sqrt(len(scale))
+    sure[derived] = ndtr(sizes / (loadings_sd[derived] + _TINY))
+    return Uncertainty(scores_sd, loadings_sd, sure)
+
+
+def _all_groups(groups: Groups, rows: Selection) -> Groups:
+    """The groups of the modelled rows, carried to every row."""
+    labels = np.rint(rows.expand(groups.labels + 1.0)).astype(int) - 1
+    # Copies of rows can change the order by size.
+    places = np.argsort(np.argsort(-np.bincount(labels[labels >= 0]), kind="stable"))
+    labels = np.where(labels < 0, -1, places[labels])
+    return Groups(labels, np.where(labels < 0, np.nan, rows.expand(groups.probability)))

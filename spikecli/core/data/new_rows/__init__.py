@@ -1,0 +1,1 @@
+"""What a fit does to rows that it has not seen."""

@@ -1,0 +1,1 @@
+"""The noise and the factors, fitted together at a given rank."""

@@ -1,0 +1,1 @@
+"""The spectrum of the whitened matrix, and how many components it shows."""

@@ -1,0 +1,99 @@
+"""Classical PCA of the correlations. It assumes no model of the noise, so it can check one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from spikecli.core.data.noise.fit import NoiseFit
+from spikecli.core.data.rank.leading import spectrum_of
+from spikecli.core.data.rank.spectrum import Spectrum
+from spikecli.core.data.screen.prepared import Centring, Prepared
+from spikecli.core.linalg.low_rank import project_out
+from spikecli.core.matrix.scaled import Scaled
+from spikecli.core.rmt.bulk import BulkLaw
+from spikecli.core.rmt.outliers import squared_cosine
+from spikecli.core.types import Floats
+
+_SHUFFLES, _MOST_SHUFFLED = 20, 100_000
+"""In a matrix of more entries, the shuffles' values are close to their limit."""
+_NORMAL_95, _TRACY_WIDOM_95 = 1.645, 0.98
+_PROBES = 32
+
+
+@dataclass(frozen=True)
+class Classical:
+    """The `spectrum` of the standardised columns, with their means in the gaps.
+
+    Only the first `rank` components are ever asked for.
+    """
+
+    spectrum: Spectrum
+    rank: int
+
+    @staticmethod
+    def of(prepared: Prepared, noise: NoiseFit, loadings: Floats) -> "Classical":
+        """`loadings` are those that the model found, in the units of x."""
+        x, (height, width) = prepared.x, prepared.shape
+        if prepared.is_sparse:  # its few gaps hold the last fit
+            x = noise.data
+        elif prepared.has_gaps:
+            x = np.where(prepared.seen, x[:], prepared.array.sum(axis=0) / prepared.column_counts)
+        centring = Centring(prepared.centring.rows, np.zeros((width, 0)))
+        sd = np.sqrt(Scaled(x, np.ones(height), np.ones(width), centring).column_squares) + 1e-300
+        standardised = Scaled(x, np.ones(height), sd, centring)
+        return Classical(
+            spectrum_of(standardised, False, loadings / sd[:, None]), loadings.shape[1]
+        )
+
+    @cached_property
+    def parallel(self) -> int:
+        """The leading values that exceed 95% of their like in shuffled columns (Horn, 1965)."""
+        matrix, squares = self.spectrum.matrix, self.spectrum.values[: self.rank] ** 2
+        if matrix.x.size <= _MOST_SHUFFLED:
+            limits = _shuffled_limits(matrix.to_array())[: self.rank]
+        else:
+            limits = _large_limits(len(matrix.x) - 1, matrix.x.shape[1], len(squares))
+        return int(np.argmin(np.append(squares > limits, False)))
+
+    def checked(self, reliability: Floats, loadings: Floats) -> Floats:
+        """The model's `reliability` of some `loadings`, as far as these axes bear it out.
+
+        The model takes its rank and the columns' noise as known, and both move between samples. A
+        loading that owes its direction to them lies off its classical axis. On real tables the
+        model is too hopeful of the sampling error, and the classical formula too cautious.
+        """
+        count, squares = len(loadings), self.spectrum.values**2
+        axes = self.spectrum.leading(count).right
+        cosines = np.vecdot(loadings, axes.T) ** 2 / (np.vecdot(loadings, loadings) + 1e-300)
+        others = squares * (1 - np.eye(count, len(squares)))
+        classical = squared_cosine(squares[:count], others, len(self.spectrum.matrix.x) - 1)
+        return np.minimum(np.sqrt(reliability * np.minimum(reliability, classical)), cosines)
+
+    @cached_property
+    def autocorrelation(self) -> float:
+        """Between neighbouring rows, in what the components to keep leave of them.
+
+        Those components are left out because sorting the rows by group makes them smooth too.
+        """
+        matrix, width = self.spectrum.matrix, self.spectrum.matrix.x.shape[1]
+        probes = np.linalg.qr(np.random.default_rng(0).standard_normal((width, _PROBES))).Q
+        rest = project_out(self.spectrum.guesses(max(self.parallel, 1)).left, matrix @ probes)
+        return float(np.sum(rest[1:] * rest[:-1]) / (np.sum(rest**2) + 1e-20))
+
+
+def _shuffled_limits(z: Floats) -> Floats:
+    """Sorted first, so that the order of the rows has no part in the draws."""
+    z = z - z.mean(axis=0)
+    z, rng = np.sort(z / (np.linalg.norm(z, axis=0) + 1e-300), axis=0), np.random.default_rng(0)
+    tall = (rng.permuted(z, axis=0) for _ in range(_SHUFFLES))
+    squares = [np.linalg.eigvalsh(e.T @ e if len(e) > e.shape[1] else e @ e.T) for e in tall]
+    return (np.mean(squares, axis=0) + _NORMAL_95 * np.std(squares, axis=0, ddof=1))[::-1]
+
+
+def _large_limits(rows: int, columns: int, count: int) -> Floats:
+    """The quantiles of Marchenko and Pastur's law, raised by the scatter of its edge."""
+    shorter, longer = sorted((rows, columns))
+    values = BulkLaw(shorter / longer).quantile(1 - np.arange(count) / shorter)
+    scatter = (rows**-0.5 + columns**-0.5) ** (1 / 3) / (rows**0.5 + columns**0.5)
+    return values**2 * longer / rows * (1 + _TRACY_WIDOM_95 * scatter)

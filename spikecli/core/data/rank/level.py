@@ -1,0 +1,162 @@
+"""The level of the noise, and how well the matrix shows it.
+
+A signal of full rank can look just like noise. So one matrix gives the level only where a bulk
+follows the law of noise and the signal stands apart from it. Otherwise it gives a ceiling.
+"""
+
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from spikecli.core.data.noise.fit import NoiseFit, scaled_matrix
+from spikecli.core.data.noise.scales import Scales
+from spikecli.core.data.rank.counting import MOST_UNCLEAR
+from spikecli.core.data.rank.leading import can_decompose
+from spikecli.core.data.rank.spectrum import Spectrum, WholeSpectrum
+from spikecli.core.data.screen.prepared import Prepared
+from spikecli.core.matrix.entries import sample_rows
+from spikecli.core.rmt.bulk import BulkLaw, bulk_variance
+from spikecli.core.rmt.outliers import bulk_edge
+from spikecli.core.types import Floats
+
+Source = Literal["given", "replicate", "bulk", "ceiling"]
+
+_LEAST_BULK = 20
+_LEAST_UNEQUAL_COLUMNS = 40
+"""With a scale for each, fewer columns leave a bulk whatever they hold: the 24 mental tests of
+Holzinger and Swineford do."""
+_SCATTERS = 4
+"""Standard errors by which a column's variance may exceed the common one, and still be noise. A
+louder column has a signal of its own, as the unweighted volume of a diffusion scan does."""
+_MOST_DISTANCE, _MOST_EDGE_EXCESS = 0.03, 0.03
+_TIGHTER = 0.9
+"""The ceiling of noise alone can fall a little below its variance, but not to this share of it."""
+_MOST_TIES = 0.5
+_RANK_MARGIN = 2
+"""An ordered eigenvalue of noise strays from its quantile by less than so many ranks."""
+_LEAST_WINDOW, _WINDOW_SHARE = 12, 0.05
+
+
+class NoiseLevel(NamedTuple):
+    """`variance` is that of the analysed matrix, in units of its fitted scales.
+
+    It is `share` times that of one measurement: the mean of two has half of their noise, and
+    softening heavy tails removes some too. `shown` is the part of each column's residual variance
+    that a bulk accounts for. The rest is that column's own signal. The matrix `is_low_rank` if,
+    whatever its units, it bears out the model: a few clear components, and then the law of noise.
+    """
+
+    variance: float
+    source: Source
+    share: float = 1.0
+    shown: Floats | float = 1.0
+    is_low_rank: bool = False
+
+    @property
+    def is_known(self) -> bool:
+        return self.source in ("given", "replicate")
+
+    @property
+    def of_one_measurement(self) -> Floats | float:
+        """The noise variance of each column, in units of its fitted scale."""
+        return self.variance * self.shown / self.share
+
+
+def mean_square(scales: Scales, unit: Floats) -> float:
+    """The noise variance of an entry in the user's units, averaged over the matrix."""
+    return float(np.mean(scales.rows**2) * np.mean((scales.columns * unit) ** 2))
+
+
+def from_spectrum(
+    spectrum: Spectrum, prepared: Prepared, noise: NoiseFit, found: int, clear: int
+) -> NoiseLevel:
+    """The variance of the residual, or the spectrum's ceiling where that is lower.
+
+    A bulk shows it in two ways: in the user's own units, or in many columns of any units beside a
+    signal of definite rank.
+    """
+    if noise.is_exact:
+        return NoiseLevel(max(noise.variance, 1e-30), "bulk", is_low_rank=True)
+    is_low_rank = _leaves_a_bulk(spectrum, prepared, noise, found, clear)
+    variance = noise.variance if is_low_rank else _ceiling(spectrum, prepared, noise.variance)
+    if is_low_rank and (prepared.symmetric or not noise.is_free):
+        return NoiseLevel(variance, "bulk", is_low_rank=True)
+    units = noise.scales.columns * prepared.unit
+    units = np.ones_like(units) if prepared.symmetric else units / np.median(units)
+    # A column's fitted variance scatters the more, the more closely the fit follows it.
+    freedom = np.maximum(prepared.column_counts - found, 1) * (1 - noise.leverage) ** 2
+    scatter = np.sqrt(2 / np.maximum(freedom, 1))
+    common: float | None = variance
+    if is_low_rank and len(units) >= _LEAST_UNEQUAL_COLUMNS:
+        scatter = np.maximum(scatter, np.ptp(np.quantile(np.log(units**2), [0.25, 0.75])) / 1.35)
+    else:
+        common = _common_variance(spectrum, prepared, noise, units) if found else None
+    if common is None:
+        return NoiseLevel(variance, "ceiling", is_low_rank=is_low_rank)
+    shown = np.exp(
+        np.minimum(_SCATTERS * scatter + np.log(common / variance) - 2 * np.log(units), 0)
+    )
+    return NoiseLevel(variance, "bulk", shown=shown, is_low_rank=is_low_rank)
+
+
+def _common_variance(
+    spectrum: Spectrum, prepared: Prepared, noise: NoiseFit, units: Floats
+) -> float | None:
+    """That of a bulk of white noise in the matrix as it came, if it has one.
+
+    `units` are the columns' fitted scales in the user's units, over their median.
+    """
+    if not can_decompose(prepared.x):
+        return None
+    if noise.is_free and not prepared.symmetric:
+        data = np.where(prepared.seen, prepared.array, noise.data[:])
+        plain = Scales(np.ones(len(data)), noise.scales.columns / units)
+        spectrum = WholeSpectrum(
+            scaled_matrix(prepared, replace(noise, data=data, scales=plain)), False
+        )
+    return bulk_variance(spectrum.whole().signed, prepared.free_shape, prepared.symmetric)
+
+
+def _leaves_a_bulk(
+    spectrum: Spectrum, prepared: Prepared, noise: NoiseFit, found: int, clear: int
+) -> bool:
+    """Whether the components stand clear, and the rest follows the law of noise."""
+    shorter, longer = sorted(side - found for side in prepared.free_shape)
+    if not clear or found - clear > MOST_UNCLEAR or shorter < max(_LEAST_BULK, found):
+        return False
+    bulk = spectrum.signed[found:]
+    if not isinstance(spectrum, WholeSpectrum):
+        edge = abs(bulk[0]) / bulk_edge(shorter, longer)
+        return bool(abs(edge - noise.variance**0.5) < _MOST_EDGE_EXCESS)
+    law = BulkLaw(None if spectrum.symmetric else shorter / longer)
+    bulk = bulk - spectrum.symmetric * bulk.mean()  # spikes of one sign push it aside
+    distance = law.distance(bulk / (np.mean(bulk**2) ** 0.5 + 1e-300))
+    return distance <= max(_MOST_DISTANCE, 3 / shorter)
+
+
+def _ceiling(spectrum: Spectrum, prepared: Prepared, fitted: float) -> float:
+    if not isinstance(spectrum, WholeSpectrum):  # the bound needs the lowest values
+        return fitted
+    # It is for dense noise: sparse entries and filled gaps crowd the spectrum near zero.
+    if prepared.has_many_gaps or np.mean(sample_rows(prepared.array) == 0) > _MOST_TIES:
+        return fitted
+    ceiling = _spectral_ceiling(spectrum, prepared.free_shape)
+    return ceiling if 0 < ceiling < _TIGHTER * fitted else fitted
+
+
+def _spectral_ceiling(spectrum: WholeSpectrum, shape: tuple[int, int]) -> float:
+    """The largest noise variance that the spectrum leaves room for.
+
+    A signal only spreads the spectrum of noise. It pushes the low singular values up, and moves
+    the eigenvalues of a symmetric matrix apart, so the lowest or the closest bound the noise.
+    """
+    values, (shorter, longer) = np.sort(spectrum.signed), sorted(shape)
+    if spectrum.symmetric:
+        window = max(_LEAST_WINDOW, round(_WINDOW_SHARE * shorter))
+        sizes = values[window:] - values[:-window]
+        expected = 2 * BulkLaw().quantile(0.5 + (window - _RANK_MARGIN) / (2 * shorter))
+    else:
+        sizes = values[_RANK_MARGIN + 1 :]
+        expected = BulkLaw(shorter / longer).quantile((np.arange(len(sizes)) + 1.5) / shorter)
+    return float(np.min(sizes / expected, initial=np.inf) ** 2 / longer)

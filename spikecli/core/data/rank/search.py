@@ -1,0 +1,162 @@
+"""The rank and the noise, fitted together: settle the noise, test what is left, and repeat."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.data.noise.fit import NoiseFit, fit_noise, scaled_matrix
+from spikecli.core.data.noise.scales import Scales
+from spikecli.core.data.rank import counting, second_look
+from spikecli.core.data.rank.counting import count_clear
+from spikecli.core.data.rank.leading import can_decompose, spectrum_of
+from spikecli.core.data.rank.sparse_components import sparse_components
+from spikecli.core.data.rank.spectrum import Spectrum, WholeSpectrum
+from spikecli.core.data.screen.prepared import Prepared
+from spikecli.core.linalg.low_rank import LowRank
+from spikecli.core.rmt.outliers import bulk_edge
+from spikecli.core.types import Floats
+
+MOST_COUNTED = 100
+"""The components that are counted by default in a matrix that is too large to decompose. Text and
+cells often have a continuum of thousands, and the work grows as the square of their number."""
+_PLAIN_GAP = 1.1
+"""In a large matrix, values in this ratio are far apart under any fitted scales."""
+_TINY_RANK = 3
+"""A matrix with room for twice this rank is too small to test, unless it has no noise at all."""
+_VANISHED = 1e-10
+"""A singular value below this share of the first is zero but for rounding."""
+
+
+class Count(NamedTuple):
+    """Components above independent noise, and those of them that stand clear of the bulk.
+
+    `p_values[i]` is that of "there are more than i", and `edge` the singular value of noise.
+    The count `was_stopped` if it reached the limit for a large matrix.
+    """
+
+    found: int
+    clear: int
+    p_values: Floats
+    edge: float
+    was_stopped: bool = False
+
+    @property
+    def is_definite(self) -> bool:
+        """Whether the components end, and are not the top of a continuum."""
+        return self.found - self.clear <= counting.MOST_UNCLEAR
+
+
+class _Earlier(NamedTuple):
+    """The spectrum of a round, without its vectors."""
+
+    values: Floats
+    is_exact: bool
+    scales: Scales
+
+    @staticmethod
+    def of(spectrum: Spectrum) -> "_Earlier":
+        scales = Scales(spectrum.matrix.row_sd, spectrum.matrix.column_sd)
+        return _Earlier(spectrum.values, spectrum.is_exact, scales)
+
+
+class _Round(NamedTuple):
+    """The model at one rank, and the test of the components beyond it."""
+
+    noise: NoiseFit
+    spectrum: Spectrum
+    test: counting.Test
+
+
+def fit_rank(
+    prepared: Prepared, noise: NoiseFit, most: int, on_round: Callable[[int], None]
+) -> tuple[NoiseFit, Spectrum, Count]:
+    """`most` is the limit on the count, if the matrix is too large to decompose."""
+    most = min(prepared.shape) if can_decompose(prepared.x) else most
+    start, rng = LowRank.zero(*prepared.shape), np.random.default_rng(0)
+    passed, for_clear = np.zeros(0), None
+    while True:
+        found = start.rank
+        last = _round(prepared, fit_noise(prepared, noise, start), found, most, rng)
+        # Columns' scales fitted beside components that are not clear would open a gap below them.
+        if not for_clear or prepared.symmetric or count_clear(for_clear.values, found) == found:
+            for_clear = _Earlier.of(last.spectrum)
+        p_values = last.test.p_values
+        more = int(np.sum(p_values <= counting.level(found + np.arange(len(p_values)))))
+        if not more and (second := _second_look(prepared, last, start, most, rng)):
+            last, more = second, 1
+            for_clear = for_clear if found else _Earlier.of(last.spectrum)
+        components, chances = last.spectrum.guesses(found + more).times(), last.test.p_values[:more]
+        clear = found if more else _count_clear(for_clear, last.spectrum, found)
+        # In a continuum, a few more components on a few columns would be an arbitrary choice.
+        if not more and found - clear <= counting.MOST_UNCLEAR:
+            hidden, chances = sparse_components(
+                last.noise, last.spectrum, found, len(p_values), rng
+            )
+            components += hidden
+        if not chances.size:
+            break
+        noise, passed = last.noise, np.append(passed, chances)
+        start = last.spectrum.matrix.unscaled(components)
+        on_round(start.rank)
+    p_values = np.maximum.accumulate(np.append(passed, p_values))
+    spectrum = last.spectrum.settled(found)
+    return last.noise, spectrum, Count(found, clear, p_values, last.test.edge, found == most)
+
+
+def _count_clear(earlier: _Earlier, spectrum: Spectrum, found: int) -> int:
+    """In the `earlier` spectrum. If only its first values were computed, it gets more of them."""
+    if earlier.is_exact or not found:
+        return count_clear(earlier.values, found)
+    if spectrum.values[found - 1] > _PLAIN_GAP * spectrum.values[found:].max(initial=0):
+        return found
+    last, (rows, columns) = spectrum.matrix, earlier.scales
+    known = spectrum.guesses(found).right * (last.column_sd / columns)[:, None]
+    again = spectrum_of(replace(last, row_sd=rows, column_sd=columns), spectrum.symmetric, known)
+    return count_clear(again.settled(found + counting.GAP_VALUES).values, found)
+
+
+def without_rank(prepared: Prepared, noise: NoiseFit) -> tuple[NoiseFit, Spectrum, Count]:
+    """The whole spectrum of a complete matrix whose noise is known, with nothing counted."""
+    spectrum = WholeSpectrum(scaled_matrix(prepared, noise), prepared.symmetric)
+    rows, columns = prepared.free_shape
+    variance = float(spectrum.signed @ spectrum.signed) / (rows * columns)
+    return replace(noise, variance=variance), spectrum, Count(0, 0, np.zeros(0), np.nan)
+
+
+def _round(
+    prepared: Prepared, noise: NoiseFit, found: int, most: int, rng: np.random.Generator
+) -> _Round:
+    matrix, loadings = scaled_matrix(prepared, noise), noise.fitted.right
+    known = loadings[:, loadings.shape[1] - found :] / matrix.column_sd[:, None]
+    spectrum = spectrum_of(matrix, prepared.symmetric, known)
+    rows, columns = prepared.free_shape
+    # Ledermann's bound: so many factors fit any covariance.
+    most = min(most, min(rows, columns) - 1, ceil(columns + 0.5 - (2 * columns + 0.25) ** 0.5))
+    edge = bulk_edge(rows - found, columns - found) * noise.variance**0.5
+    exact = int(np.sum(spectrum.values > _VANISHED * spectrum.values[0]))
+    if found >= most or noise.is_exact:
+        return _Round(noise, spectrum, counting.Test(np.zeros(0), edge))
+    if found < exact <= len(spectrum.values) / 2 <= _TINY_RANK:
+        return _Round(noise, spectrum, counting.Test(np.zeros(exact - found), edge))
+    test = counting.test_residual(spectrum, spectrum.guesses(found), noise.slopes, rng)
+    return _Round(noise, spectrum, test._replace(p_values=test.p_values[: most - found]))
+
+
+def _second_look(
+    prepared: Prepared, last: _Round, known: LowRank, most: int, rng: np.random.Generator
+) -> _Round | None:
+    """A round in which the next component passes after all, if there is one."""
+    if not last.test.p_values.size:
+        return None
+    if noise := second_look.noise_beside_block(prepared, last.noise, last.spectrum, known):
+        second = _round(prepared, noise, known.rank, most, rng)
+        if second_look.block_stands_out(second.spectrum, second.test, known.rank):
+            return second
+    if not known.rank and last.noise.is_free:
+        p_value = second_look.p_value_of_ranks(prepared, rng)
+        if p_value <= second_look.LEVEL:
+            return last._replace(test=last.test._replace(p_values=np.array([p_value])))
+    return None

@@ -1,0 +1,1 @@
+"""What is set aside before a matrix is modelled."""

@@ -1,0 +1,1 @@
+"""How a matrix is stored: dense or sparse, less a fit, and scaled."""

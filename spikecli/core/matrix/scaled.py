@@ -1,0 +1,136 @@
+"""A matrix divided by its noise and centred, applied through products without being formed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from spikecli.core.linalg.low_rank import (
+    BATCH_ENTRIES,
+    LowRank,
+    Triplets,
+    orthonormal,
+    project_out,
+    row_strips,
+)
+from spikecli.core.matrix.difference import Data, Difference, SparseDifference
+from spikecli.core.matrix.sparse import Matrix, SparseMatrix
+from spikecli.core.types import Floats
+
+
+class Centring(NamedTuple):
+    """Patterns that are removed before components are counted, in standardised units.
+
+    `rows` is a pattern down the rows, with a free multiple in each column: ones for the column
+    means, or a graph's degrees. `columns` is one along the columns, with a free multiple in each
+    row. Each is a matrix of one column, or of none.
+    """
+
+    rows: Floats
+    columns: Floats
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """Z = P·(x_ij / row_sd_i·column_sd_j)·Q, where P and Q project out the centring's patterns."""
+
+    x: Matrix
+    row_sd: Floats
+    column_sd: Floats
+    centring: Centring
+
+    @cached_property
+    def row_basis(self) -> Floats:
+        return orthonormal(self.centring.rows / self.row_sd[:, None])
+
+    @cached_property
+    def column_basis(self) -> Floats:
+        return orthonormal(self.centring.columns / self.column_sd[:, None])
+
+    @cached_property
+    def T(self) -> "Scaled":
+        return Scaled(self.x.T, self.column_sd, self.row_sd, Centring(*self.centring[::-1]))
+
+    @property
+    def free_side(self) -> int:
+        """The number of singular values that the centring does not set to zero."""
+        return min(len(pattern) - pattern.shape[1] for pattern in self.centring)
+
+    def __matmul__(self, vectors: Floats) -> Floats:
+        return project_out(self.row_basis, self._uncentred(project_out(self.column_basis, vectors)))
+
+    def _uncentred(self, vectors: Floats) -> Floats:
+        return ((self.x @ (vectors.T / self.column_sd).T).T / self.row_sd).T
+
+    @cached_property
+    def baseline(self) -> LowRank:
+        """What the centring removes, in the units of Z. The column means come first."""
+        rows, columns = self.row_basis, self.column_basis
+        means = LowRank(rows, self.T._uncentred(rows))
+        return means + LowRank(project_out(rows, self._uncentred(columns)), columns)
+
+    def unscaled(self, part: LowRank) -> LowRank:
+        """A matrix in the units of Z, in those of x."""
+        return part.scaled(self.row_sd, self.column_sd)
+
+    def residual(self, part: LowRank) -> Floats:
+        """Z − `part`, as an array."""
+        z = self.unscaled(self.baseline + part).subtracted_from(self.x[:])
+        z /= self.row_sd[:, None]
+        z /= self.column_sd
+        return z
+
+    def to_array(self) -> Floats:
+        return self.residual(LowRank.zero(*self.x.shape))
+
+    def strips(self) -> Iterator[Floats]:
+        """The rows of Z, as arrays of a bounded size."""
+        left, right = self.baseline.left, self.baseline.right
+        for rows in row_strips(self.x, BATCH_ENTRIES):
+            yield self.x[rows] / np.outer(self.row_sd[rows], self.column_sd) - left[rows] @ right.T
+
+    def formed(self) -> Data:
+        """Z as an array or, if x is sparse, as its scaled entries less the baseline."""
+        if isinstance(self.x, SparseMatrix):
+            return SparseDifference(
+                self.x.scaled(1 / self.row_sd, 1 / self.column_sd), self.baseline
+            )
+        return self.to_array()
+
+    @cached_property
+    def column_squares(self) -> Floats:
+        """The sum of squares of each column of Z."""
+        return self.weighted_squares(np.ones(len(self.x)))
+
+    def weighted_squares(self, row_weights: Floats) -> Floats:
+        """The same, with each row multiplied by its weight."""
+        return self.column_squares_less(LowRank.zero(*self.x.shape), row_weights)
+
+    def column_squares_less(self, part: LowRank, row_weights: Floats | float = 1.0) -> Floats:
+        """Those of Z − `part`."""
+        squares = self._less(part).column_squares((row_weights / self.row_sd) ** 2)
+        return squares / self.column_sd**2
+
+    def row_squares_less(self, part: LowRank, column_weights: Floats | float = 1.0) -> Floats:
+        squares = self._less(part).row_squares((column_weights / self.column_sd) ** 2)
+        return squares / self.row_sd**2
+
+    def _less(self, part: LowRank) -> Difference:
+        return Difference.of(self.x, self.unscaled(self.baseline + part))
+
+    def refined(self, right: Floats) -> Triplets:
+        """One step of subspace iteration, from approximate right singular vectors."""
+        left = orthonormal(self @ right)
+        right, values, rotation = np.linalg.svd(self.T @ left, full_matrices=False)
+        return Triplets(left @ rotation.T, values, right)
+
+    def freedom(self, fit: Triplets) -> tuple[Floats, Floats]:
+        """One less the leverage of each row and column. Their product is an entry's share of a
+        degree of freedom in the residual."""
+
+        def remainder(*bases: Floats) -> Floats:
+            return np.maximum(1 - sum(np.vecdot(basis, basis) for basis in bases), 1e-9)
+
+        return remainder(self.row_basis, fit.left), remainder(self.column_basis, fit.right)

@@ -1,0 +1,164 @@
+"""The entries of a large sparse matrix, of which only the stored ones are ever visited."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from spikecli.core.data.screen.prepared import are_many
+from spikecli.core.linalg.threads import in_threads
+from spikecli.core.matrix import entries
+from spikecli.core.matrix.difference import Cells
+from spikecli.core.matrix.entries import CellTest, Entries, Found, Standardised, Yardsticks
+from spikecli.core.matrix.sparse import Block, SparseMatrix
+from spikecli.core.types import Floats
+
+LARGE = 4e6
+"""Up to this many entries, zeros included, a sparse matrix is analysed as an array of 32 MB."""
+_MOST_STORED = 2 / 3
+"""With a greater share of its entries stored, a sparse matrix is larger than its array."""
+_LEAST_SAMPLE_ROWS = 5
+_PER_COLUMN = 50
+"""Non-zeros from which a column's typical size is judged."""
+_ENTRY_SHARE = 0.25
+"""One of m non-zeros has the size √(rows/m) once its column is standardised. Beyond this share of
+the noise's edge, two that meet by chance make a component, or hide one by raising the null."""
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def stays_sparse(values: Any) -> bool:
+    """Whether a matrix is analysed through its stored entries alone."""
+    if not sparse.issparse(values):
+        return False
+    size = values.shape[0] * values.shape[1]
+    if size <= LARGE or values.nnz > _MOST_STORED * size:
+        return False
+    has_gaps = np.isnan(values.data.max(initial=0))
+    return not (has_gaps and are_many(SparseEntries.of(values).gaps, values.shape))
+
+
+def entries_of(values: Any) -> Entries:
+    """Of an array, or of a sparse matrix as `as_float_csr` gives it."""
+    if stays_sparse(values):
+        return SparseEntries.of(values)
+    return entries.DenseEntries(values.toarray() if sparse.issparse(values) else values)
+
+
+@dataclass(frozen=True)
+class SparseEntries(Entries):
+    values: SparseMatrix
+
+    @staticmethod
+    def of(matrix: Any) -> "SparseEntries":
+        return SparseEntries(SparseMatrix.of(matrix))
+
+    @cached_property
+    def non_zeros(self) -> Floats:
+        """In each column, with its gaps."""
+        return self.values.mapped(lambda data: (data != 0) * 1.0, 0).T @ np.ones(self.shape[0])
+
+    @cached_property
+    def ranges(self) -> tuple[Floats, Floats]:
+        low, high = np.full((2, self.shape[1]), np.inf) * [[1], [-1]]
+        for block in self.values.blocks:
+            seen = ~np.isnan(block.data) if self.gaps[0].size else np.s_[:]
+            np.minimum.at(low, block.indices[seen], block.data[seen])
+            np.maximum.at(high, block.indices[seen], block.data[seen])
+        has_zero = self.non_zeros < self.shape[0]
+        np.minimum(low, 0, out=low, where=has_zero)
+        np.maximum(high, 0, out=high, where=has_zero)
+        return np.where(low <= high, low, np.nan), np.where(low <= high, high, np.nan)
+
+    @cached_property
+    def gaps(self) -> Cells:
+        rows, columns, _ = self.where(lambda values, _: np.isnan(values))
+        kept_rows, kept_columns = self.values.rows.kept, self.values.columns.kept
+        inside = np.isin(rows, kept_rows) & np.isin(columns, kept_columns)
+        return kept_rows.searchsorted(rows[inside]), kept_columns.searchsorted(columns[inside])
+
+    @cached_property
+    def sample(self) -> Floats:
+        return self.values[:: entries.sample_step(self.shape, _LEAST_SAMPLE_ROWS)]
+
+    @property
+    def means(self) -> Floats:
+        return self.values.without_nan().T @ np.ones(self.shape[0]) / np.maximum(self.counts, 1)
+
+    @cached_property
+    def yardsticks(self) -> Yardsticks:
+        """A column that is mostly zero has the median 0, and its non-zeros give its spread."""
+        height, width = self.shape
+        chances = _PER_COLUMN / np.maximum(self.non_zeros, 1)
+        lots = np.random.default_rng(0).random(height)
+
+        def drawn(block: Block) -> tuple[Floats, Floats, Floats]:
+            return block.cells(block.by_entry(lots) < chances[block.indices])
+
+        found = Found.joined(in_threads(drawn, self.values.blocks))
+        found = found.take(np.abs(found.values) > 0)
+        centre, spread = np.zeros(width), _medians(found.columns, np.abs(found.values), width)
+        if (full := np.flatnonzero(2 * self.non_zeros >= height)).size:
+            part = self.values.take(np.arange(height), full)
+            sample = part[:: entries.sample_step(part.shape)]
+            centre[full] = entries.column_medians(sample)
+            spread[full] = entries.yardsticks_of(sample, centre[full]).spread
+        return Yardsticks(centre, spread, self.non_zeros.sum() / self.values.size)
+
+    def where(self, test: CellTest) -> Found:
+        def found(block: Block) -> tuple[Floats, Floats, Floats]:
+            return block.cells(test(block.data, block.indices))
+
+        return Found.joined(in_threads(found, self.values.blocks))
+
+    def times_seen(self, ends: Floats) -> Floats:
+        times = self.shape[0] - self.non_zeros
+        if ends.any():
+            columns = self.where(lambda values, columns: values == ends[columns]).columns
+            times = np.where(ends == 0, times, np.bincount(columns, minlength=len(ends)))
+        return times
+
+    def with_gaps(self, rows: Floats, columns: Floats) -> "SparseEntries":
+        return SparseEntries(self.values.overwritten(rows, columns, np.nan))
+
+    def mirrored(self) -> "SparseEntries":
+        rows, columns = self.gaps
+        whole = sparse.vstack([block.array(self.shape[1]) for block in self.values.blocks], "csr")
+        whole[rows, columns] = whole[columns, rows]
+        return SparseEntries.of(whole)
+
+    def take(self, rows: Floats, columns: Floats) -> "SparseEntries":
+        whole = (len(rows), len(columns)) == self.shape
+        return self if whole else SparseEntries(self.values.take(rows, columns))
+
+    def hashes(self, parts: int, of_columns: bool) -> Floats:
+        """Equal lines add up the same numbers in the same order, so their sums are equal."""
+        scrambled = self.values.mapped(lambda data: (entries.mixed_bits(data) * _ODD) / 2.0**64, 0)
+        scrambled = scrambled.T if of_columns else scrambled
+        places = np.arange(scrambled.shape[1])
+        keys = np.zeros((len(places), parts))
+        keys[places, places % parts] = 1 + np.random.default_rng(0).random(len(places))
+        return np.ascontiguousarray(scrambled @ keys).view(np.uint64)
+
+    def standardised(self, shift: bool, one_unit: bool) -> Standardised:
+        """Nothing is subtracted, so the deviations are those from zero."""
+        x = self.values.without_nan()
+        totals = x.mapped(np.abs, 1).T @ np.ones(len(x))
+        unit = self.units(totals, one_unit)
+        return Standardised(x.scaled(1, 1 / unit), np.zeros_like(unit), unit)
+
+    def rare_columns(self) -> Floats:
+        (height, width), sizes = self.shape, np.sort(self.non_zeros)[::-1]
+        # Columns that are set aside lower the edge, which then asks more of the others.
+        edges = height**0.5 + np.arange(1, width + 1) ** 0.5
+        enough = sizes[sizes >= height / (_ENTRY_SHARE * edges) ** 2]
+        return self.non_zeros < (enough[-1] if 2 * enough.sum() > sizes.sum() else 0)
+
+
+def _medians(groups: Floats, values: Floats, count: int) -> Floats:
+    """Of the values of each of `count` groups, and 0 for one with none."""
+    ordered = np.append(values[np.lexsort((values, groups))], 0)
+    sizes = np.bincount(groups, minlength=count)
+    starts = np.cumsum(sizes) - sizes
+    return (ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2 * (sizes > 0)

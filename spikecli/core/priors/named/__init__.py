@@ -1,0 +1,1 @@
+"""Priors and activations that are given by name or by formula."""

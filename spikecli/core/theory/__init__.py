@@ -1,0 +1,1 @@
+"""The limits of the models as their size grows: state evolution, and its thresholds."""
