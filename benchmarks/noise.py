@@ -13,7 +13,7 @@ from peers import classical_pca, top_share
 from report import header, row, run
 
 sys.path.append(str(Path(__file__).parent.parent))
-from spikecli.core.data.whitened import Assumptions, whiten
+from spikecli.core.data.analysis import Assumptions, analyse
 from tests.data.matrices import NOISES, mse, noisy, pca, planted, product, rie
 
 SHAPES = ((150, 4), (300, 12), (100, 60), (20, 200))
@@ -26,7 +26,7 @@ def false_alarms():
     limit = np.quantile([top_share(rng.standard_normal((100, 60))) for _ in range(4000)], 0.95)
     for name, noise in NOISES.items():
         for shape in SHAPES:
-            counts = [whiten(noise(shape, rng), Assumptions()).count.found for _ in range(400)]
+            counts = [analyse(noise(shape, rng), Assumptions()).count.found for _ in range(400)]
             rates.append(np.count_nonzero(counts) / 400)
         classical = np.mean([top_share(noise((100, 60), rng)) > limit for _ in range(400)])
         row(name, *(f"{rate:.1%}" for rate in (*rates[-len(SHAPES) :], classical)))

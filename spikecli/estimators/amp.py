@@ -65,6 +65,8 @@ class AmpPCA(ComponentEstimator):
         `examples`.
     random_state : int, RandomState or None, default=0
         The seed of the search for clusters, or for one spike.
+    missing : {"auto", "none"}, default="auto"
+        "auto" takes a common code such as −999 for a gap, with a warning. "none" takes no number.
 
     Attributes
     ----------
@@ -145,6 +147,7 @@ class AmpPCA(ComponentEstimator):
         tol: float = 1e-4,
         damping: float | None = None,
         random_state: Any = 0,
+        missing: str = "auto",
     ) -> None:
         self.n_components = n_components
         self.prior = prior
@@ -159,6 +162,7 @@ class AmpPCA(ComponentEstimator):
         self.tol = tol
         self.damping = damping
         self.random_state = random_state
+        self.missing = missing
 
     def _check_settings(self, rank: int | None, rows: int) -> None:
         if self.examples is not None and (self.prior or self.prior_u):
@@ -180,7 +184,7 @@ class AmpPCA(ComponentEstimator):
         priors, steps = (self._law(self.prior_u), self._law(self.prior)), self.max_iter or MAX_STEPS
         learned = learned_components(whitened, rank, *priors, self._seed(), steps)
         self._note_iterations(learned.steps, learned.status)
-        self._scorer = PosteriorScores.of(whitened, learned.score_rows, self._columns)
+        self._scorer = PosteriorScores.of(whitened, learned, self._columns)
         self._describe(learned)
         return learned.fit
 

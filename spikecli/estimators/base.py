@@ -9,12 +9,14 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from spikecli.core.data.analysis import Assumptions, analyse
 from spikecli.core.data.findings import Finding
 from spikecli.core.data.new_rows.columns import ColumnMap
+from spikecli.core.data.screen.codes import take_codes
 from spikecli.core.data.screen.prepare import LEAST_COLUMNS, LEAST_ROWS
-from spikecli.core.data.whitened import Assumptions, Whitened, whiten
+from spikecli.core.data.whitened import Whitened
 from spikecli.core.linalg.low_rank import BATCH_ENTRIES, row_strips
-from spikecli.core.matrix.entries import Found
+from spikecli.core.matrix.entries import CellValues
 from spikecli.core.matrix.sparse import as_float_csr
 from spikecli.core.types import Floats
 from spikecli.estimators.parameters import Rule, check_parameters
@@ -34,6 +36,15 @@ class TableEstimator(BaseEstimator):
         """An array, or a sparse matrix."""
         check_parameters(self, self._rules)
         values = self._checked(X, ensure_min_samples=LEAST_ROWS, ensure_min_features=LEAST_COLUMNS)
+        values, codes = take_codes(values) if self.missing == "auto" else (values, [])
+        self._codes = codes
+        for code in codes:
+            advice = "and was taken for a gap" if code.is_sure else "so make it NaN if it is a gap"
+            warnings.warn(
+                f"{code.value:g} lies far from the other values in {code.cells} cells of X, "
+                f"{advice}. If it is a true value, give missing='none'.",
+                stacklevel=4,
+            )
         if _is_symmetric(values):
             warnings.warn(
                 f"X is symmetric, and {type(self).__name__} takes its rows for samples. For a "
@@ -51,13 +62,15 @@ class TableEstimator(BaseEstimator):
         With the fitted `columns`, their wild cells are pointed out.
         """
         values, results, wild = self._checked(X, reset=False), [], []
+        for code in self._codes:
+            values = code.removed_from(values) if code.is_sure else values
         for strip in row_strips(values, BATCH_ENTRIES):
             rows = values[strip].toarray() if sparse.issparse(values) else values[strip]
             results.append(work(rows))
             if columns is not None:
                 within, places = np.nonzero(columns.wild_cells(rows))
                 wild.append((strip.start + within, places, rows[within, places]))
-        _warn_of_wild_cells(*Found.joined(wild))
+        _warn_of_wild_cells(*CellValues.joined(wild))
         return np.concatenate(results)
 
     def _checked(self, X: Any, **checks: Any) -> Any:
@@ -75,16 +88,27 @@ class TableEstimator(BaseEstimator):
         return as_float_csr(values) if sparse.issparse(values) else values
 
     def _whiten(self, values: Any, center: bool, delta: float | None, **options: Any) -> Whitened:
-        """Fit the noise, and set its attributes. The `options` are those of `whiten`."""
+        """Fit the noise, and set its attributes. The `options` are those of `analyse`."""
         white = self.noise == "white" or (self.noise is None and delta is not None)
-        whitened = whiten(values, Assumptions(False, bool(center), white, delta), **options)
+        whitened = analyse(values, Assumptions(False, bool(center), white, delta), **options)
         self.delta_, self.delta_from_ = whitened.delta, whitened.level.source
         self.column_noise_ = whitened.user_scales.columns
-        self.findings_: tuple[Finding, ...] = whitened.findings
+        self.findings_ = self._with_codes(whitened.findings)
         for code, *cells in self.findings_:
             if code == "wild_cells":
                 _warn_of_wild_cells(*cells)
         return whitened
+
+    def _with_codes(self, findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+        return findings + tuple(
+            Finding(
+                "gap_code" if is_sure else "possible_gap_code",
+                (),
+                (*columns.tolist(),),
+                (value, count),
+            )
+            for value, columns, count, is_sure in self._codes
+        )
 
 
 def _is_symmetric(values: Any) -> bool:

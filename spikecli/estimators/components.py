@@ -126,7 +126,10 @@ class ComponentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Tabl
         self.n_components_ = self._n_features_out = len(fit.loadings)
         self.n_parallel_, self.n_found_, self.n_clear_ = fit.parallel, fit.found, fit.clear
         self.p_values_, self.strengths_, self.reliability_ = fit.statistics
-        self.explained_variance_ratio_, self.findings_ = fit.variance_explained, fit.findings
+        self.explained_variance_ratio_, self.findings_ = (
+            fit.variance_explained,
+            self._with_codes(fit.findings),
+        )
         return fit.scores
 
     def _checked_examples(self) -> Floats:

@@ -7,10 +7,10 @@ from sklearn.covariance import EmpiricalCovariance
 from sklearn.utils.validation import check_is_fitted
 
 from spikecli.core.data.estimate.covariance import clean_covariance, plain_means, to_correlation
-from spikecli.core.data.new_rows.gaussian_rows import distances
+from spikecli.core.linalg.gaussian import distances
 from spikecli.core.types import Floats
 from spikecli.estimators.base import TableEstimator
-from spikecli.estimators.parameters import NOISE
+from spikecli.estimators.parameters import MISSING, NOISE
 
 
 class CleanCovariance(TableEstimator, EmpiricalCovariance):
@@ -25,6 +25,8 @@ class CleanCovariance(TableEstimator, EmpiricalCovariance):
     noise : {"auto", "white"}, default="auto"
         "auto" cleans the correlations and keeps each column's variance, so units do not matter.
         "white" is for columns that share a unit, and cleans the covariance itself.
+    missing : {"auto", "none"}, default="auto"
+        "auto" takes a common code such as −999 for a gap, with a warning. "none" takes no number.
 
     Attributes
     ----------
@@ -58,12 +60,13 @@ class CleanCovariance(TableEstimator, EmpiricalCovariance):
     (13, 13)
     """
 
-    _rules = {"noise": NOISE}  # noqa: RUF012
+    _rules = {"noise": NOISE, "missing": MISSING}  # noqa: RUF012
     store_precision = True
     """`get_precision` and `error_norm`, which are inherited, then read the attributes."""
 
-    def __init__(self, *, noise: str = "auto") -> None:
+    def __init__(self, *, noise: str = "auto", missing: str = "auto") -> None:
         self.noise = noise
+        self.missing = missing
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Estimate the covariance.
@@ -83,7 +86,7 @@ class CleanCovariance(TableEstimator, EmpiricalCovariance):
         whitened = self._whiten(self._training_rows(X), True, None, merge_columns=False)
         # The covariance is about the plain means, and not those that the noise model weights.
         prepared = whitened.prepared
-        self.location_ = prepared.restore_means(plain_means(prepared))
+        self.location_ = prepared.columns.restore(plain_means(prepared))
         self._varied = prepared.columns.kept
         self.covariance_ = clean_covariance(whitened)
         # Inverted as a correlation, so that the columns' units cost no precision.

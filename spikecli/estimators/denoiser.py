@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from spikecli.core.data.estimate.denoise import Target, denoise
 from spikecli.core.data.new_rows.columns import ColumnMap
 from spikecli.core.data.new_rows.row_denoising import RowShrinker
-from spikecli.core.linalg.factored import Factored
+from spikecli.core.linalg.low_rank import Factored
 from spikecli.core.types import Floats
 from spikecli.estimators.base import TableEstimator
 from spikecli.estimators.parameters import BOOLEAN, NOISE_RULES, NONE, one_of
@@ -35,6 +35,8 @@ class Denoiser(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
     center : bool or None, default=None
         Whether to remove the column means first. None does unless `delta` is given, in which case
         the mean is shrunk like any component.
+    missing : {"auto", "none"}, default="auto"
+        "auto" takes a common code such as −999 for a gap, with a warning. "none" takes no number.
 
     Attributes
     ----------
@@ -80,11 +82,13 @@ class Denoiser(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         noise: str | None = None,
         delta: float | None = None,
         center: bool | None = None,
+        missing: str = "auto",
     ) -> None:
         self.target = target
         self.noise = noise
         self.delta = delta
         self.center = center
+        self.missing = missing
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the noise, and the map from a row to its estimate.

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from spikecli.core.data.estimate.fit import Fit
 from spikecli.core.data.estimate.guided import run_lamp
 from spikecli.core.data.estimate.pca import principal_components
-from spikecli.core.data.new_rows.projection import Likelihood, Projection, restoring_patterns
+from spikecli.core.data.new_rows.projection import Projection, RowDensity, restoring_patterns
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.ensembles.network import Network
 from spikecli.core.priors.from_examples.mixture_fit import fit_gaussian
@@ -44,6 +44,8 @@ class SpikedPCA(ComponentEstimator):
         The relative change at which LAMP stops.
     random_state : int, RandomState or None, default=0
         The seed of LAMP's start. Without `examples`, the result does not depend on it.
+    missing : {"auto", "none"}, default="auto"
+        "auto" takes a common code such as −999 for a gap, with a warning. "none" takes no number.
 
     Attributes
     ----------
@@ -113,6 +115,7 @@ class SpikedPCA(ComponentEstimator):
         max_iter: int = 500,
         tol: float = 1e-4,
         random_state: Any = 0,
+        missing: str = "auto",
     ) -> None:
         self.n_components = n_components
         self.noise = noise
@@ -122,6 +125,7 @@ class SpikedPCA(ComponentEstimator):
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
+        self.missing = missing
 
     def score_samples(self, X: Any) -> Floats:
         """The log-likelihood of each row under probabilistic PCA along `components_`.
@@ -168,7 +172,7 @@ class SpikedPCA(ComponentEstimator):
             fit, steps, status = run_lamp(whitened, prior, rank or 1, schedule, rng)
             self._note_iterations(steps, status)
         self._scorer = Projection.of(whitened, fit, self._columns)
-        self._likelihood = Likelihood.of(whitened, fit, self._columns)
+        self._likelihood = RowDensity.of(whitened, fit, self._columns)
         return fit
 
     def _patterns_of(self, whitened: Whitened, fit: Fit) -> Floats:

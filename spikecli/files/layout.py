@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from spikecli.errors import InputError, unknown
 
+NO_CODES = "none"
+"""The word of `missing` which says that no other number is a code for a gap."""
 MEASURED_ROLES = ("data", "replicate")
 """The settings to whose files `missing` and `drop` apply."""
 _WORDS = {
@@ -53,7 +55,7 @@ class Layout(NamedTuple):
 
     @property
     def missing_words(self) -> frozenset[str]:
-        return frozenset(marker for marker in self.missing if not _is_float(marker))
+        return frozenset(marker for marker in self.missing if not _is_float(marker)) - {NO_CODES}
 
     def flag(self, word: str) -> str:
         return f"--layout {word}" if self.role == "data" else f"--layout {self.role}:{word}"

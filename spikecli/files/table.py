@@ -38,6 +38,7 @@ class Table:
         row_shape: The height and width, if the rows are the pixels of one image.
         notes: What was read, and each choice that was made on the way.
         text_columns: One text per row for each column that is not part of the matrix, by name.
+        gap_codes: In the data of a run, the numbers that seem to mark gaps. Sure ones are NaN.
     """
 
     values: Any
@@ -50,6 +51,7 @@ class Table:
     notes: tuple[str, ...] = ()
     text_columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     row_shape: tuple[int, int] | None = None
+    gap_codes: tuple[Any, ...] = ()
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from spikecli.core.data.analysis import Assumptions, analyse
 from spikecli.core.data.estimate.guided import run_amp
 from spikecli.core.data.estimate.learned import learned_components
 from spikecli.core.data.screen.prepare import LEAST_ROWS
-from spikecli.core.data.whitened import Assumptions, Whitened, whiten
+from spikecli.core.data.whitened import Whitened
 from spikecli.core.priors.named.clusters import Clusters
 from spikecli.core.priors.named.generative import LayeredPrior
 from spikecli.core.types import Floats, Schedule
@@ -190,7 +191,7 @@ def _without_prior(options: AmpOptions, instance: Instance) -> tuple[Floats, Val
     p, symmetric = matrix.shape[1], model.geometry.symmetric
     y = matrix.to_array() * p**0.5
     known = Assumptions(symmetric, center=False, white=True, delta=model.delta)
-    whitened = whiten((y + y.T) / 2 if symmetric else y, known, merge_columns=False)
+    whitened = analyse((y + y.T) / 2 if symmetric else y, known, merge_columns=False)
     found = learned_components(whitened, 1, max_steps=learned.step_limit(options))
     scale = p**0.25 if symmetric else (p / model.prior_u.rho) ** 0.5
     details: Values = {

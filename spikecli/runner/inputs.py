@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from spikecli.errors import InputError
-from spikecli.files.layout import MEASURED_ROLES
+from spikecli.files.layout import MEASURED_ROLES, NO_CODES
 from spikecli.files.read import from_array, read_matrix
 from spikecli.files.table import Table, matched_columns
 from spikecli.spec.settings import Settings, is_file, locating
@@ -50,11 +50,21 @@ def read_inputs(settings: Settings) -> dict[str, Table]:
                 inputs[name] = from_array(settings.arrays[name], name, role, *how)
             else:
                 inputs[name] = read_matrix(name, role, *how)
+        if role in MEASURED_ROLES and NO_CODES not in missing:
+            inputs[name] = _with_codes_taken(inputs[name])
     if len(data := [name for name, role in roles.items() if role == "data"]) == 1:
         for name in (name for name, role in roles.items() if role == "examples"):
             with locating(settings.given, "examples"):
                 inputs[name] = _with_columns_of(inputs[data[0]], inputs[name])
     return inputs
+
+
+def _with_codes_taken(table: Table) -> Table:
+    from spikecli.core.data.screen.codes import take_codes
+
+    values, codes = take_codes(table.values)
+    digest = " ".join([table.digest, *(repr(code.value) for code in codes)])
+    return replace(table, values=values, digest=digest, gap_codes=tuple(codes)) if codes else table
 
 
 def _with_columns_of(data: Table, examples: Table) -> Table:

@@ -59,7 +59,10 @@ class RunOptions(Record):
         "Your data",
     )
     missing: tuple[Text, ...] = setting(
-        (), "Numbers that mean a gap in data and replicate, such as 9,-999.", "Your data"
+        (),
+        "Numbers that mean a gap in data and replicate, such as 9,-999. none: no number does.",
+        "Your data",
+        shown_default="sure codes, such as -999",
     )
     drop: tuple[Text, ...] = setting(
         (), "Columns of data and replicate to leave out, by name or by number from 1.", "Your data"

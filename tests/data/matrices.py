@@ -3,6 +3,7 @@
 import numpy as np
 
 import spikecli
+from spikecli.core.data.screen import prepare
 
 
 def planted(rows, columns, amplitudes, rng):
@@ -50,6 +51,12 @@ NOISES = {
 def graph(chances, rng):
     edges = np.triu(rng.random(chances.shape) < chances, 1)
     return (edges | edges.T) * 1.0
+
+
+def force_plan(monkeypatch, **choices):
+    """Small matrices take these choices of a large one, through any command."""
+    usual = prepare.make_plan
+    monkeypatch.setattr(prepare, "make_plan", lambda *facts: usual(*facts)._replace(**choices))
 
 
 def pca(values, **settings):

@@ -75,8 +75,8 @@ def test_the_verdict_quotes_the_users_entries_and_delta_and_not_the_scored_ones(
     graph = spikecli.run("pca", data=1.0 * (links | links.T), channel="bernoulli", delta=0.5)
     assert "stands apart" not in str(graph["note"])
     coded = np.where(rng.random((60, 30)) < 0.05, 9, rng.integers(3, size=(60, 30)))
-    coded = spikecli.run("pca", data=coded, channel="poisson", delta=0.5)
-    assert "--missing=9." in str(coded["note"])
+    with pytest.raises(spikecli.InputError, match="--missing=9"):
+        spikecli.run("pca", data=coded, channel="poisson", delta=0.5)
     counts = rng.poisson(20, (60, 30))
     counts[3, 4] = 5000
     wild = spikecli.run("pca", data=counts, channel="poisson", delta=0.5)

@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 
-from spikecli.core.data.rank import counting
-from spikecli.core.data.whitened import Assumptions, whiten
-from tests.data.matrices import NOISES, cell_counts, graph, noisy, note, pca, planted
+from spikecli.core.data.analysis import Assumptions, analyse
+from tests.data.matrices import NOISES, cell_counts, force_plan, graph, noisy, note, pca, planted
 from tests.helpers import symmetric_noise
 
 
 def count(values, symmetric=False):
-    return whiten(values, Assumptions(symmetric)).count
+    return analyse(values, Assumptions(symmetric)).count
 
 
 def test_false_alarms_are_near_their_nominal_rate_under_every_noise(rng):
@@ -143,7 +142,7 @@ def test_negative_eigenvalues_are_components_too(rng):
 
 
 def test_the_shortcuts_for_large_matrices_keep_the_false_alarms_down(rng, monkeypatch):
-    monkeypatch.setattr(counting, "_LARGE", 1e3)
+    force_plan(monkeypatch, route="large", few_draws=True)
     for noise in ("white", "blocks", "Poisson"):
         assert sum(count(NOISES[noise]((150, 100), rng)).found > 0 for _ in range(25)) <= 4
     assert all(count(noisy(150, 100, [1.9], rng)).found for _ in range(10))

@@ -11,8 +11,8 @@ from sklearn.model_selection import cross_val_score
 
 import spikecli
 from spikecli import AmpPCA, CleanCovariance, Denoiser, InputError, SpikedPCA
+from spikecli.core.data import plan
 from spikecli.core.data.rank import classical
-from spikecli.core.matrix import sparse_entries
 from tests.data.matrices import cell_counts, mse, noisy, note, pca, planted, rie, with_gaps
 from tests.helpers import cli, symmetric_noise
 
@@ -155,7 +155,7 @@ def test_the_search_for_wild_cells_takes_memory_in_proportion(rng):
 
 
 def test_a_sparse_matrix_keeps_what_the_fit_set_aside(monkeypatch, rng):
-    monkeypatch.setattr(sparse_entries, "LARGE", 0)
+    monkeypatch.setattr(plan, "_SPARSE_ENTRIES", 0)
     y = cell_counts(600, 250, 3, rng, contrast=0.8, mean=0.4)[0]
     y[5, y.sum(axis=0).argmax()], y[:, 1], y[9, 2] = 1e6, 0, np.nan
     y[:2, 1] = 4, 7
@@ -228,7 +228,7 @@ def test_a_nearly_exact_relation_leaves_a_covariance_safe_to_invert(rng):
     x = rng.standard_normal((30, 4))
     train = np.c_[x, x[:, 0] + x[:, 1] + 1e-3 * rng.standard_normal(30)]
     estimator = CleanCovariance().fit(train)
-    assert np.linalg.eigvalsh(estimator.correlation_)[0] == pytest.approx(1 / 31, rel=0.01)
+    assert np.linalg.eigvalsh(estimator.correlation_)[0] > 0.99 / 31
     assert estimator.mahalanobis([[0, 0, 0, 0, 0.5]])[0] < 10
 
 

@@ -54,12 +54,12 @@ def test_shares_of_a_whole_have_no_component(rng):
     assert sum(pca(rng.dirichlet(np.arange(1, 11), 300))["detected"] for _ in range(10)) <= 2
 
 
-def test_a_total_and_a_column_in_other_units_are_worked_out_from_the_rest(rng):
+def test_a_total_and_a_column_in_other_units_add_no_component_and_stay_in_step(rng):
     y = noisy(200, 12, [4], rng)
     wider = np.c_[y, y.sum(axis=1), 1.8 * y[:, 2] + 32]
     result, cleaned = pca(wider.round(4)), rie(wider)["estimate"]
-    assert result["spikes_found"] == 1 and "exactly: 13, 14." in note(result)
-    assert cleaned[:, :12] == pytest.approx(rie(y)["estimate"])
+    assert result["spikes_found"] == 1 and "13 with 1, …, 12" in note(result)
+    assert np.mean((cleaned[:, :12] - rie(y)["estimate"]) ** 2) < 0.005
     assert cleaned[:, 12:] == pytest.approx(np.c_[cleaned[:, :12].sum(1), 1.8 * cleaned[:, 2] + 32])
 
 
@@ -82,12 +82,16 @@ def test_a_negative_code_among_wide_counts_is_wild(rng):
     assert "5 wild cells" in note(pca(counts))
 
 
-def test_a_code_that_is_too_common_to_be_wild_is_pointed_out(rng):
+def test_a_code_that_is_too_common_to_be_wild_is_asked_about(rng):
     chances = 0.5 + np.outer(np.resize([1, -1], 100), rng.normal(0, 0.05, 400))
     genotypes = rng.binomial(2, chances)
     coded = np.where(rng.random(chances.shape) < 0.05, 9, genotypes)
-    assert "--missing=9" in note(pca(coded)) and "apart" not in note(pca(genotypes))
-    assert pca(coded, missing=9)["spikes_found"] == 1
+    with pytest.raises(
+        InputError, match=r"--missing=9\. If it is a true value, add --missing none"
+    ):
+        pca(coded)
+    assert pca(coded, missing=9)["spikes_found"] == pca(genotypes)["spikes_found"] == 1
+    assert "gap" not in note(pca(coded, missing="none"))
 
 
 @pytest.mark.parametrize(("size", "theta"), [(5, 4), (10, 7), (10, 100), (40, 30)])

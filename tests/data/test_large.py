@@ -10,13 +10,14 @@ from typer.testing import CliRunner
 
 import spikecli
 from spikecli.cli.commands import app
+from spikecli.core.data import plan
+from spikecli.core.data.analysis import Assumptions, analyse
 from spikecli.core.data.estimate.pca import principal_components
-from spikecli.core.data.rank import counting, leading
-from spikecli.core.data.whitened import Assumptions, whiten
+from spikecli.core.data.rank import leading
 from spikecli.core.matrix import sparse as sparse_matrices
-from spikecli.core.matrix import sparse_entries
 from tests.data.matrices import (
     cell_counts,
+    force_plan,
     graph,
     mse,
     noisy,
@@ -35,7 +36,7 @@ csr = sparse.csr_array
 @pytest.fixture
 def sparse_route(monkeypatch):
     """Every sparse matrix counts as large, and has several blocks."""
-    monkeypatch.setattr(sparse_entries, "LARGE", 0)
+    monkeypatch.setattr(plan, "_SPARSE_ENTRIES", 0)
     monkeypatch.setattr(sparse_matrices, "_BLOCK_ENTRIES", 5000)
 
 
@@ -45,9 +46,8 @@ def counts(sparse_route, rng):
 
 
 def take_dense_route_for_large(monkeypatch, side):
-    monkeypatch.setattr(leading, "LARGE_SIDE", side)
+    monkeypatch.setattr(plan, "WHOLE_SIDE", side)
     monkeypatch.setattr(leading, "_LARGE_RANK_SHARE", 1)
-    monkeypatch.setattr(counting, "_LARGE", side**2)
 
 
 def counted(result):
@@ -65,9 +65,9 @@ def test_a_large_array_gets_the_answer_of_a_small_one(kind, rng, monkeypatch):
     y = noisy(400, 700 if kind == "wide" else 400, [9, 6, 4, 2.5], rng)
     y = (y + y.T) / 2**0.5 if kind == "symmetric" else y * uneven(y.shape, rng)
     assumptions = Assumptions(kind == "symmetric")
-    whole = principal_components(whiten(y, assumptions))
+    whole = principal_components(analyse(y, assumptions))
     take_dense_route_for_large(monkeypatch, 300)
-    whitened = whiten(y, assumptions)
+    whitened = analyse(y, assumptions)
     large = principal_components(whitened)
     assert not whitened.spectrum.is_exact and whitened.level.source == "bulk"
     assert (large.found, large.clear) == (whole.found, whole.clear)
@@ -125,12 +125,12 @@ def test_a_sparse_graph_gets_the_communities_of_its_array(sparse_route, rng):
 def test_irregular_cells_and_lines_are_named_alike(counts):
     y, _ = counts
     y[5, 7], y[40, 9], y[3, 20], y[11], y[:, 30] = 1e4, -999, np.nan, y[10], 0
-    small, large = (whiten(values, Assumptions()) for values in (y, csr(y)))
-    assert large.prepared.is_sparse and large.count[:2] == small.count[:2] == (3, 3)
+    small, large = (analyse(values, Assumptions()) for values in (y, csr(y)))
+    assert large.prepared.plan.is_sparse and large.count[:2] == small.count[:2] == (3, 3)
     named = {finding.code: finding for finding in large.findings if finding.code != "rare_columns"}
     assert set(named) == {"wild_cells", "gaps", "copied_rows", "constant_columns"}
     assert named["wild_cells"][1:] == ((5, 40), (7, 9), (1e4, -999))
-    for finding in small.findings:
+    for finding in (one for one in small.findings if one.code != "few_values"):
         assert named[finding.code][:3] == finding[:3]
 
 
@@ -200,7 +200,7 @@ def test_the_command_reads_and_keeps_a_large_sparse_file(rng):
 def either_test(request, monkeypatch):
     """Past a million entries, bounds and fewer random signs settle the test."""
     if request.param == "short test":
-        monkeypatch.setattr(counting, "_LARGE", 0)
+        force_plan(monkeypatch, route="large", few_draws=True)
 
 
 def test_noise_that_raises_the_edge_raises_few_alarms(either_test, rng):
@@ -208,7 +208,7 @@ def test_noise_that_raises_the_edge_raises_few_alarms(either_test, rng):
     sd = np.ones((300, 200))
     sd[:30, :20] = 4
     draws = (sd * rng.standard_normal(sd.shape) for _ in range(20))
-    assert sum(whiten(y, Assumptions(white=True)).count.found > 0 for y in draws) <= 3
+    assert sum(analyse(y, Assumptions(white=True)).count.found > 0 for y in draws) <= 3
 
 
 def test_sparse_noise_raises_few_alarms(sparse_route, either_test, rng):
@@ -217,7 +217,7 @@ def test_sparse_noise_raises_few_alarms(sparse_route, either_test, rng):
 
     draws = [rng.poisson(rates(spread)) * 1.0 for spread in (0, 1) for _ in range(15)]
     draws += [y * rng.standard_normal(y.shape) * uneven(y.shape, rng) for y in draws[::2]]
-    assert sum(whiten(csr(y), Assumptions()).count.found > 0 for y in draws) <= 4
+    assert sum(analyse(csr(y), Assumptions()).count.found > 0 for y in draws) <= 4
 
 
 def test_a_weak_component_of_a_sparse_matrix_is_found(sparse_route, either_test, rng):
@@ -225,7 +225,7 @@ def test_a_weak_component_of_a_sparse_matrix_is_found(sparse_route, either_test,
         signs = np.outer(*(rng.choice([-1, 1], side) for side in (600, 300)))
         return csr(rng.poisson(0.1 * (1 + 0.25 * signs)) * 1.0)
 
-    assert sum(whiten(draw(), Assumptions()).count.found == 1 for _ in range(10)) >= 9
+    assert sum(analyse(draw(), Assumptions()).count.found == 1 for _ in range(10)) >= 9
 
 
 def test_columns_of_one_or_two_counts_make_no_component_and_keep_their_means(sparse_route, rng):
@@ -236,7 +236,7 @@ def test_columns_of_one_or_two_counts_make_no_component_and_keep_their_means(spa
 
 
 def test_the_count_of_a_large_matrix_stops_at_a_limit_that_rank_raises(counts, monkeypatch):
-    monkeypatch.setattr("spikecli.core.data.whitened.MOST_COUNTED", 2)
+    monkeypatch.setattr("spikecli.core.data.analysis.MOST_COUNTED", 2)
     stopped, raised = pca(csr(counts[0])), pca(csr(counts[0]), rank=5)
     assert (stopped["spikes_found"], raised["spikes_found"]) == (2, 3)
     assert "--rank" in note(stopped) and "--rank" not in note(raised)

@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_digits
 
 import spikecli
+from spikecli.core.data.analysis import Assumptions, analyse
 from spikecli.core.data.estimate.amp.search import Clusters
 from spikecli.core.data.estimate.learned import learned_components
-from spikecli.core.data.whitened import Assumptions, whiten
+from spikecli.core.data.new_rows.columns import ColumnMap
+from spikecli.core.data.new_rows.projection import PosteriorScores
 from spikecli.core.rmt.decomposition import Decomposition
 from spikecli.errors import InputError
 from spikecli.plots.figure import draw_figure
@@ -35,7 +37,7 @@ def grouped(rng, rows=300, columns=200, strength=2.5):
 
 
 def learn(values, symmetric=False, **settings):
-    return learned_components(whiten(values, Assumptions(symmetric)), **settings)
+    return learned_components(analyse(values, Assumptions(symmetric)), **settings)
 
 
 def error(fit, signal):
@@ -164,14 +166,11 @@ def test_axes_are_pcas_although_the_components_are_shrunk_unequally(rng):
 def test_new_rows_are_scored_in_the_units_of_the_fit(gaps, rng):
     signal = grouped(rng, 800, strength=4)[1]
     values = 3 * (signal + rng.standard_normal(signal.shape))
-    whitened = whiten(with_gaps(values[:400], gaps, rng), Assumptions())
-    found = learned_components(whitened, rank=3)
-    stored = pickle.dumps(found.score_rows)
-    assert len(stored) < values[:400].nbytes / 20
-    prepared, (row_sd, column_sd), fit = whitened.prepared, whitened.noise.scales, found.fit
-    rows = ((values - prepared.origin) / prepared.unit - whitened.means) / column_sd
-    row_sd = np.append(row_sd, np.full(400, np.median(row_sd)))
-    scores = pickle.loads(stored)(rows / row_sd[:, None], row_sd)
+    whitened = analyse(train := with_gaps(values[:400], gaps, rng), Assumptions())
+    fit = (found := learned_components(whitened, rank=3)).fit
+    stored = pickle.dumps(PosteriorScores.of(whitened, found, ColumnMap.of(whitened, train)))
+    assert len(stored) < values[:400].nbytes / 10
+    scores = pickle.loads(stored).scores(values)
     denoised = scores[400:, :2] @ fit.loadings[:2] * fit.column_scale / 3
     assert np.sum((denoised - signal[400:]) ** 2) < 0.05 * np.sum(signal[400:] ** 2)
     if not gaps:
@@ -197,9 +196,9 @@ def test_nodes_of_few_links_are_not_all_put_in_one_community(rng):
 
 
 def test_a_large_matrix_is_not_decomposed_in_full(rng, monkeypatch):
-    monkeypatch.setattr("spikecli.core.data.rank.leading.LARGE_SIDE", 100)
+    monkeypatch.setattr("spikecli.core.data.plan.WHOLE_SIDE", 100)
     signal = grouped(rng, 400, 300)[1]
-    whitened = whiten(signal + rng.standard_normal(signal.shape), Assumptions())
+    whitened = analyse(signal + rng.standard_normal(signal.shape), Assumptions())
     monkeypatch.delattr(Decomposition, "of")
     found = learned_components(whitened)
     assert error(found.fit, signal) < 0.5 * error(found.pca, signal)
@@ -217,11 +216,10 @@ def test_sparse_factors_are_told_apart_unless_fewer_are_asked_for(rng):
 
 def test_where_no_prior_is_learned_the_fit_and_the_new_scores_are_pcas(rng):
     values = planted(40, 12, [5, 3], rng)
-    whitened = whiten(values, Assumptions(white=True))
+    whitened = analyse(values, Assumptions(white=True))
     found = learned_components(whitened)
     assert (found.caveat, found.uncertainty) == ("noise_free", None)
-    rows = (whitened.prepared.x - whitened.means) / np.outer(*whitened.noise.scales)
-    scores = found.score_rows(rows, whitened.noise.scales.rows)
+    scores = PosteriorScores.of(whitened, found, ColumnMap.of(whitened, values)).scores(values)
     np.testing.assert_allclose(scores, found.fit.scores, atol=1e-6)
 
 

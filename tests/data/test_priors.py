@@ -1,5 +1,7 @@
 """lamp and amp on the user's matrix, with examples, weights or a prior."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -180,13 +182,14 @@ def test_a_mixture_is_learned_only_where_it_helps_and_can_be_reused(smooth, rng)
 def test_small_matrices_work(shape, noise, rng):
     v = np.resize([1.0, -1.2], shape[1])
     y = np.outer(np.resize([1.0, -1, 0.8], shape[0]), v) + noise * rng.standard_normal(shape)
+    run = partial(spikecli.run, data=y, missing="none")  # −1 beside 0.8 and 1 looks like a code
     for method, settings in (
         ("pca", {}),
         ("amp", {"prior": "gaussian"}),
         ("lamp", {"prior": "gaussian"}),
     ):
-        assert overlap2(spikecli.run(method, data=y, **settings)["estimate"], v) > 0.99
-    assert spikecli.run("rie", data=y, delta=0.0025)["estimate"] == pytest.approx(y, abs=0.25)
+        assert overlap2(run(method, **settings)["estimate"], v) > 0.99
+    assert run("rie", delta=0.0025)["estimate"] == pytest.approx(y, abs=0.25)
 
 
 @pytest.mark.parametrize(

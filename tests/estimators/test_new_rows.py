@@ -14,7 +14,7 @@ from sklearn.impute import IterativeImputer
 from sklearn.model_selection import cross_val_score
 
 from spikecli import AmpPCA, CleanCovariance, Denoiser, SpikedPCA
-from spikecli.core.data.new_rows.gaussian_rows import SpikedGaussian
+from spikecli.core.linalg.gaussian import SpikedGaussian
 from tests.data.matrices import NOISES, noisy, planted, with_gaps
 from tests.helpers import overlap2
 

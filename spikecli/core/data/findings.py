@@ -6,7 +6,8 @@ Code = Literal[
     "wild_cells",  # rows, columns, numbers: their values
     "kept_wild_cells",  # the same, under white noise
     "loud_rows",  # rows
-    "value_apart",  # numbers: the value, and how often it occurs
+    "gap_code",  # columns; numbers: the value, and how often it occurs
+    "possible_gap_code",  # the same, where a true value would look alike
     "constant_columns",  # columns
     "rare_columns",  # columns
     "pooled_columns",
@@ -14,15 +15,17 @@ Code = Literal[
     "empty_rows",  # rows
     "copied_rows",  # rows
     "copied_columns",  # columns
-    "derived_columns",  # columns
+    "relation",  # columns, first the one with the largest term
+    "row_relations",  # numbers: how many
     "unlinked_columns",  # columns: both sets; numbers: the size of the first
-    "constant_sum",  # numbers: the sum
+    "constant_sum",
     "graph",
     "nearly_symmetric",
     "gaps",  # numbers: how many, and their share
     "no_room",  # for a further component: so many fit any covariance
     "count_limit",  # on the components of a large matrix
     "heavy_tails",
+    "few_values",
     "own_signal",  # columns
     "dependent_rows",  # numbers: the correlation between neighbours
     "mean_stands_out",

@@ -1,28 +1,23 @@
-"""The one path from a matrix to its noise model: every estimator on data starts from here."""
+"""A matrix under its noise model: every estimator on data starts from this record."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
 
 from spikecli.core.data.findings import Finding
 from spikecli.core.data.noise.fit import NoiseFit
-from spikecli.core.data.noise.replicate import average, replicate_noise
 from spikecli.core.data.noise.scales import Scales
 from spikecli.core.data.rank import level
 from spikecli.core.data.rank.classical import Classical
 from spikecli.core.data.rank.level import NoiseLevel
-from spikecli.core.data.rank.search import MOST_COUNTED, Count, fit_rank, without_rank
+from spikecli.core.data.rank.search import Count
 from spikecli.core.data.rank.spectrum import Spectrum
 from spikecli.core.data.rank.unlinked import Unlinked, find_unlinked
-from spikecli.core.data.screen.prepare import prepare
 from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.linalg.low_rank import RowMetric, Triplets, orthonormal
 from spikecli.core.matrix.scaled import Scaled
-from spikecli.core.matrix.sparse_entries import entries_of
 from spikecli.core.rmt.outliers import Spikes, spikes_behind
 from spikecli.core.types import Floats
 
@@ -33,24 +28,11 @@ _LOUD = 4
 _DEPENDENT = 0.5
 """With this correlation between neighbours, five rows are worth three. Prices have over 0.9, and
 the wines, which are sorted by cultivar, 0.2."""
+_COARSE = 1 / 3
+"""Columns take few values if their steps explain this share of their noise, as with 0 and 1."""
 _LEAST_FOR_MEAN = 10
 _MEAN_LEVEL = 1e-3
 """The mean is pointed out if it passes at this level, and no component does."""
-
-
-class Assumptions(NamedTuple):
-    """What is known of a matrix beforehand.
-
-    `white` noise has one variance; otherwise it may differ by row and column, and have heavy
-    tails. `delta` is its mean variance, and `replicate` a second measurement. `center` None is
-    the default for the kind of matrix.
-    """
-
-    symmetric: bool = False
-    center: bool | None = None
-    white: bool = False
-    delta: float | None = None
-    replicate: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -106,7 +88,7 @@ class Whitened:
     @cached_property
     def unlinked(self) -> tuple[Unlinked, ...]:
         """Among the modelled columns."""
-        if self.prepared.symmetric or not self.prepared.has_many_gaps:
+        if self.prepared.symmetric or not self.prepared.plan.has_many_gaps:
             return ()
         _, values, right = self.leading
         return find_unlinked(self.prepared.seen, right * values / self.bulk_variance**0.5)
@@ -151,32 +133,39 @@ class Whitened:
     def spikes(self) -> Spikes:
         """The signal behind those components, in units of the noise."""
         values = self.leading.values / self.bulk_variance**0.5
-        return spikes_behind(values, *(side - len(values) + 1 for side in self.prepared.free_shape))
+        return spikes_behind(
+            values, *(side - len(values) + 1 for side in self.prepared.degrees_of_freedom)
+        )
 
     @property
     def means(self) -> Floats:
         """The column means that were removed, in the units of x."""
         prepared, matrix = self.prepared, self.matrix
-        if prepared.symmetric or not prepared.centring.rows.size:
+        if prepared.symmetric or not prepared.baseline.rows.size:
             return np.zeros(prepared.shape[1])
-        baseline = matrix.unscaled(matrix.baseline)
+        baseline = matrix.unscaled(matrix.removed)
         return np.asarray(baseline.left[0, 0] * baseline.right[:, 0])
+
+    @cached_property
+    def _noise_in_units(self) -> Scales:
+        """The noise sd of one measurement, in the user's units."""
+        rows, columns = level.in_user_units(self.prepared, self.noise)
+        return Scales(rows, columns * np.sqrt(self.level.of_one_measurement))
 
     @property
     def user_scales(self) -> Scales:
-        """The noise sd of one measurement, for every line of the original, in its units."""
-        prepared, (rows, columns) = self.prepared, self.noise.scales
-        columns = columns * prepared.unit * np.sqrt(self.level.of_one_measurement)
+        """The same, for every line of the original."""
+        prepared, (rows, columns) = self.prepared, self._noise_in_units
         if prepared.symmetric:
             rows = columns = np.sqrt(rows * columns)
-        rows = np.where(prepared.rows.set_aside, not prepared.symmetric, prepared.rows.expand(rows))
-        return Scales(rows, prepared.columns.expand_sd(columns))
+        return Scales(
+            prepared.rows.expand(rows, not prepared.symmetric), prepared.columns.expand(columns)
+        )
 
     @property
     def delta(self) -> float:
         """The mean noise variance of the modelled entries of one measurement."""
-        unit = self.prepared.unit * np.sqrt(self.level.of_one_measurement)
-        return level.mean_square(self.noise.scales, unit)
+        return self.level.known_delta or level.mean_square(self._noise_in_units, self.prepared)
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -191,7 +180,10 @@ class Whitened:
         for columns, others in self.unlinked[:1]:
             named = self.prepared.columns.kept[[*columns, *others]].tolist()
             findings.append(Finding("unlinked_columns", (), tuple(named), (len(columns),)))
-        if self.noise.tails.are_heavy:
+        coarse = np.median(self.prepared.floor / self.noise.scales.columns**2)
+        if self.count.found > 1 and coarse > _COARSE:
+            findings.append(Finding("few_values"))
+        if self.noise.likelihood.has_heavy_tails:
             findings.append(Finding("heavy_tails"))
         if not np.any(self.count.p_values < _MEAN_LEVEL) and self._mean_stands_out():
             findings.append(Finding("mean_stands_out"))
@@ -204,51 +196,10 @@ class Whitened:
     def _mean_stands_out(self) -> bool:
         """Whether the column means are a pattern. Those of positive data are no news."""
         prepared, matrix = self.prepared, self.matrix
-        means = (self.means + prepared.origin / prepared.unit) / matrix.column_sd
-        freedom = prepared.free_shape[0] * prepared.column_counts.mean() / prepared.shape[0]
+        means = (self.means + prepared.columns.origin / prepared.columns.unit) / matrix.column_sd
+        freedom = prepared.degrees_of_freedom[0] * prepared.column_counts.mean() / prepared.shape[0]
         if not self.is_counted or freedom < _LEAST_FOR_MEAN or means.min() >= 0:
             return False
         # Each mean is over an estimated sd, which inflates its square as it does Student's t.
         weight = np.sum(matrix.row_sd**-2.0) * (1 - 2 / freedom) / self.level.variance
         return bool(chdtrc(len(means), weight * means @ means) < _MEAN_LEVEL)
-
-
-def whiten(
-    values: Any,
-    assumptions: Assumptions,
-    count: bool = True,
-    merge_columns: bool = True,
-    on_round: Callable[[int], None] = lambda rank: None,
-    rank: int | None = None,
-) -> Whitened:
-    """The noise model of `values`, which has samples in its rows and NaN in its gaps.
-
-    It is an array or, without a replicate, a sparse matrix as `as_float_csr` gives it.
-    Without `count`, components are counted only if the noise or the gaps cannot do without them.
-    `merge_columns` False keeps every column that varies, even if it repeats others or has few
-    entries. `on_round` hears the rank as it grows.
-    In a very large matrix the count stops at `MOST_COUNTED`, or at a greater `rank`.
-    """
-    symmetric, center, white, delta, replicate = assumptions
-    averaged, share = (values, 1.0) if replicate is None else average(values, replicate)
-    prepared = prepare(entries_of(averaged), symmetric, center, white, merge_columns)
-    shape = Scales(*map(np.ones, prepared.shape)) if white else None
-    source: level.Source | None = None if delta is None else "given"
-    if replicate is not None:
-        shape = replicate_noise(values - replicate, prepared, shape)
-        delta, source = delta or level.mean_square(shape, prepared.unit), source or "replicate"
-
-    noise = NoiseFit.start(prepared, shape)
-    count = count or prepared.has_gaps or prepared.is_sparse or shape is None
-    most = max(MOST_COUNTED, rank or 0)
-    noise, spectrum, counted = (
-        fit_rank(prepared, noise, most, on_round) if count else without_rank(prepared, noise)
-    )
-    if delta is not None and source is not None:
-        variance = share * delta / level.mean_square(noise.scales, prepared.unit)
-        if noise.tails.are_heavy and variance > noise.variance:  # softening has removed the rest
-            variance, share = noise.variance, share * noise.variance / variance
-        noise_level = NoiseLevel(variance, source, share)
-    else:
-        noise_level = level.from_spectrum(spectrum, prepared, noise, counted.found, counted.clear)
-    return Whitened(prepared, noise, spectrum, counted, noise_level, white, count)

@@ -1,4 +1,4 @@
-"""Conjugate gradients on many systems at once, which SciPy's solver takes only one at a time."""
+"""Conjugate gradients for a few steps, in the precision and the shape of the unknown array."""
 
 from collections.abc import Callable
 
@@ -10,23 +10,13 @@ _STEPS, _REDUCTION = 6, 1e-3
 """The callers iterate from the last solution, so each call need only make headway."""
 
 
-def improve(
-    product: Callable[[Floats], Floats],
-    x: Floats,
-    residual: Floats,
-    diagonal: Floats,
-    by_rows: bool,
+def conjugate_gradient_steps(
+    product: Callable[[Floats], Floats], x: Floats, residual: Floats, diagonal: Floats
 ) -> Floats:
-    """A few steps from `x`, preconditioned by `diagonal`.
-
-    With `by_rows` each row is a system of its own, and otherwise the whole array is one.
-    """
-
-    tiny = np.finfo(x.dtype).tiny
+    """A few steps from the array `x`, preconditioned by `diagonal`."""
 
     def dot(first: Floats, second: Floats) -> Floats:
-        products = np.vecdot(first, second)[:, None] if by_rows else np.vdot(first, second)
-        return np.asarray(products + tiny)
+        return np.asarray(np.vdot(first, second) + np.finfo(x.dtype).tiny)
 
     direction = residual / diagonal
     size = initial = dot(residual, direction)
@@ -36,7 +26,7 @@ def improve(
         x, residual = x + length * direction, residual - length * image
         scaled = residual / diagonal
         size, before = dot(residual, scaled), size
-        if (size < _REDUCTION * initial).all():
+        if size < _REDUCTION * initial:
             break
         direction = scaled + size / before * direction
     return x

@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 Cells = tuple[Floats, Floats]
 """Row indices in increasing order, and column indices."""
 
-_NO_CELLS = np.zeros(0, int), np.zeros(0, int)
+NO_CELLS = np.zeros(0, int), np.zeros(0, int)
 _FORMED = 4e6
 """A dense difference of up to this many entries is kept. A larger one is worked out in strips."""
 _CANCELLED = 1e-13
@@ -31,7 +31,7 @@ class Difference(ABC):
     fit: LowRank
 
     @staticmethod
-    def of(matrix: Matrix, fit: LowRank, gaps: Cells = _NO_CELLS) -> "Difference":
+    def of(matrix: Matrix, fit: LowRank, gaps: Cells = NO_CELLS) -> "Difference":
         """A sparse matrix must hold nothing at the `gaps` but its patch."""
         if isinstance(matrix, SparseMatrix):
             filled = matrix.patched(*gaps, fit.at(*gaps)) if gaps[0].size else matrix
@@ -65,7 +65,7 @@ class Difference(ABC):
 class DenseDifference(Difference):
     matrix: Floats
     fit: LowRank
-    gaps: Cells = _NO_CELLS
+    gaps: Cells = NO_CELLS
 
     @staticmethod
     def formed(values: Floats) -> "DenseDifference":

@@ -23,7 +23,7 @@ _TELLING_COLUMNS = 64
 """Rows that are not copies nearly always differ in some of this many columns."""
 
 
-class Found(NamedTuple):
+class CellValues(NamedTuple):
     """Some cells, in the order of their rows."""
 
     rows: Floats
@@ -31,15 +31,15 @@ class Found(NamedTuple):
     values: Floats
 
     @staticmethod
-    def joined(parts: Any) -> "Found":
+    def joined(parts: Any) -> "CellValues":
         nothing = np.zeros(0, int), np.zeros(0, int), np.zeros(0)
-        return Found(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+        return CellValues(*map(np.concatenate, zip(nothing, *parts, strict=True)))
 
-    def take(self, chosen: Floats) -> "Found":
-        return Found(*(each[chosen] for each in self))
+    def take(self, chosen: Floats) -> "CellValues":
+        return CellValues(*(each[chosen] for each in self))
 
 
-class Yardsticks(NamedTuple):
+class RobustScale(NamedTuple):
     """Each column's median, the median distance from it of the entries that differ from it, and the
     share of all entries that do."""
 
@@ -91,10 +91,10 @@ class Entries(ABC):
 
     @property
     @abstractmethod
-    def yardsticks(self) -> Yardsticks: ...
+    def robust_scale(self) -> RobustScale: ...
 
     @abstractmethod
-    def where(self, test: CellTest) -> Found:
+    def where(self, test: CellTest) -> CellValues:
         """The cells that pass. The zeros that a sparse matrix leaves out are not tried."""
 
     @abstractmethod
@@ -110,7 +110,7 @@ class Entries(ABC):
 
     @abstractmethod
     def take(self, rows: Floats, columns: Floats) -> "Entries":
-        """Some lines, of which `ranges`, `yardsticks` and single cells cannot be asked."""
+        """Some lines, of which `ranges`, `robust_scale` and single cells cannot be asked."""
 
     @abstractmethod
     def hashes(self, parts: int, of_columns: bool) -> Floats:
@@ -126,19 +126,21 @@ class Entries(ABC):
         means = deviations / self.counts
         return np.full_like(means, means.mean()) if one_unit else means
 
-    @abstractmethod
-    def rare_columns(self) -> Floats:
-        """The columns with too few entries to show their noise, or in a sparse matrix too few
-        non-zeros. They never hold half of all."""
+    @property
+    def stored(self) -> int | None:
+        """The number of non-zeros, if only those are stored."""
+        return None
+
+    def rare_columns(self, by_non_zeros: bool) -> Floats:
+        """The columns with too few entries, or non-zeros, to show their noise. They never hold
+        half of all."""
+        rare = self.counts < min(_LEAST_ENTRIES, _RARE_SHARE * self.shape[0])
+        return rare & (2 * self.counts[rare].sum() < self.counts.sum())
 
 
 @dataclass(frozen=True)
 class DenseEntries(Entries):
     values: Floats
-
-    def rare_columns(self) -> Floats:
-        rare = self.counts < min(_LEAST_ENTRIES, _RARE_SHARE * self.shape[0])
-        return rare & (2 * self.counts[rare].sum() < self.counts.sum())
 
     @cached_property
     def ranges(self) -> tuple[Floats, Floats]:
@@ -164,16 +166,16 @@ class DenseEntries(Entries):
         return column_medians(self.sample)
 
     @cached_property
-    def yardsticks(self) -> Yardsticks:
-        return yardsticks_of(self.sample, self.medians)
+    def robust_scale(self) -> RobustScale:
+        return robust_scale_of(self.sample, self.medians)
 
-    def where(self, test: CellTest) -> Found:
+    def where(self, test: CellTest) -> CellValues:
         def found(strip: slice) -> tuple[Floats, Floats, Floats]:
             places = np.flatnonzero(test(self.values[strip], np.s_[:]))
             rows, columns = np.divmod(places + strip.start * self.shape[1], self.shape[1])
             return rows, columns, self.values[rows, columns]
 
-        return Found.joined(map(found, row_strips(self.values)))
+        return CellValues.joined(map(found, row_strips(self.values)))
 
     def times_seen(self, ends: Floats) -> Floats:
         return np.asarray(np.sum(self.values == ends, axis=0, dtype=np.int32))
@@ -232,10 +234,10 @@ def column_medians(values: Floats) -> Floats:
     return np.nan_to_num(middle.mean(axis=0))
 
 
-def yardsticks_of(sample: Floats, medians: Floats) -> Yardsticks:
+def robust_scale_of(sample: Floats, medians: Floats) -> RobustScale:
     distances = np.abs(sample - medians)
     spread = column_medians(np.where(distances > 0, distances, np.nan))
-    return Yardsticks(medians, spread, np.count_nonzero(distances > 0) / max(sample.size, 1))
+    return RobustScale(medians, spread, np.count_nonzero(distances > 0) / max(sample.size, 1))
 
 
 def mixed_bits(values: Floats) -> Floats:

@@ -20,43 +20,53 @@ from spikecli.core.matrix.sparse import Matrix, SparseMatrix
 from spikecli.core.types import Floats
 
 
-class Centring(NamedTuple):
-    """Patterns that are removed before components are counted, in standardised units.
+class Baseline(NamedTuple):
+    """What is taken out of a matrix before components are counted.
 
-    `rows` is a pattern down the rows, with a free multiple in each column: ones for the column
-    means, or a graph's degrees. `columns` is one along the columns, with a free multiple in each
-    row. Each is a matrix of one column, or of none.
+    `rows` holds patterns down the rows, each with a free multiple in every column: ones for the
+    column means, a graph's degrees, or batches whose means are already gone. `columns` holds the
+    same along the columns. On a side that `is_tied`, they are the terms of relations that every
+    line satisfies, and what goes is the direction in which the noise therefore cannot vary.
     """
 
     rows: Floats
     columns: Floats
+    is_tied: tuple[bool, bool] = False, True
+
+    @property
+    def T(self) -> "Baseline":
+        return Baseline(self.columns, self.rows, self.is_tied[::-1])
+
+    def basis(self, row_sd: Floats) -> Floats:
+        """An orthonormal basis of the patterns down the rows, once those are over their noise."""
+        return orthonormal(self.rows * row_sd[:, None] ** (1 if self.is_tied[0] else -1))
 
 
 @dataclass(frozen=True)
 class Scaled:
-    """Z = P·(x_ij / row_sd_i·column_sd_j)·Q, where P and Q project out the centring's patterns."""
+    """Z = P·(x_ij / row_sd_i·column_sd_j)·Q, where P and Q project out the baseline."""
 
     x: Matrix
     row_sd: Floats
     column_sd: Floats
-    centring: Centring
+    baseline: Baseline
 
     @cached_property
     def row_basis(self) -> Floats:
-        return orthonormal(self.centring.rows / self.row_sd[:, None])
+        return self.baseline.basis(self.row_sd)
 
     @cached_property
     def column_basis(self) -> Floats:
-        return orthonormal(self.centring.columns / self.column_sd[:, None])
+        return self.baseline.T.basis(self.column_sd)
 
     @cached_property
     def T(self) -> "Scaled":
-        return Scaled(self.x.T, self.column_sd, self.row_sd, Centring(*self.centring[::-1]))
+        return Scaled(self.x.T, self.column_sd, self.row_sd, self.baseline.T)
 
     @property
     def free_side(self) -> int:
-        """The number of singular values that the centring does not set to zero."""
-        return min(len(pattern) - pattern.shape[1] for pattern in self.centring)
+        """The number of singular values that the baseline does not set to zero."""
+        return min(len(pattern) - pattern.shape[1] for pattern in self.baseline[:2])
 
     def __matmul__(self, vectors: Floats) -> Floats:
         return project_out(self.row_basis, self._uncentred(project_out(self.column_basis, vectors)))
@@ -65,8 +75,8 @@ class Scaled:
         return ((self.x @ (vectors.T / self.column_sd).T).T / self.row_sd).T
 
     @cached_property
-    def baseline(self) -> LowRank:
-        """What the centring removes, in the units of Z. The column means come first."""
+    def removed(self) -> LowRank:
+        """What the baseline takes out, in the units of Z. The column means come first."""
         rows, columns = self.row_basis, self.column_basis
         means = LowRank(rows, self.T._uncentred(rows))
         return means + LowRank(project_out(rows, self._uncentred(columns)), columns)
@@ -77,7 +87,7 @@ class Scaled:
 
     def residual(self, part: LowRank) -> Floats:
         """Z − `part`, as an array."""
-        z = self.unscaled(self.baseline + part).subtracted_from(self.x[:])
+        z = self.unscaled(self.removed + part).subtracted_from(self.x[:])
         z /= self.row_sd[:, None]
         z /= self.column_sd
         return z
@@ -85,9 +95,19 @@ class Scaled:
     def to_array(self) -> Floats:
         return self.residual(LowRank.zero(*self.x.shape))
 
+    def principal_axes(self) -> tuple[Floats, Floats]:
+        """All the singular values, and the right vectors."""
+        if len(self.x) >= self.x.shape[1] or isinstance(self.x, SparseMatrix):
+            gram = sum((strip.T @ strip for strip in self.strips()), np.zeros(1))
+            squares, axes = (each[..., ::-1] for each in np.linalg.eigh(gram))
+            values = np.sqrt(np.maximum(squares, 0))
+        else:
+            axes, values, _ = np.linalg.svd(self.to_array().T, full_matrices=False)
+        return values[: self.free_side], axes[:, : self.free_side]
+
     def strips(self) -> Iterator[Floats]:
         """The rows of Z, as arrays of a bounded size."""
-        left, right = self.baseline.left, self.baseline.right
+        left, right = self.removed.left, self.removed.right
         for rows in row_strips(self.x, BATCH_ENTRIES):
             yield self.x[rows] / np.outer(self.row_sd[rows], self.column_sd) - left[rows] @ right.T
 
@@ -95,7 +115,7 @@ class Scaled:
         """Z as an array or, if x is sparse, as its scaled entries less the baseline."""
         if isinstance(self.x, SparseMatrix):
             return SparseDifference(
-                self.x.scaled(1 / self.row_sd, 1 / self.column_sd), self.baseline
+                self.x.scaled(1 / self.row_sd, 1 / self.column_sd), self.removed
             )
         return self.to_array()
 
@@ -118,7 +138,7 @@ class Scaled:
         return squares / self.row_sd**2
 
     def _less(self, part: LowRank) -> Difference:
-        return Difference.of(self.x, self.unscaled(self.baseline + part))
+        return Difference.of(self.x, self.unscaled(self.removed + part))
 
     def refined(self, right: Floats) -> Triplets:
         """One step of subspace iteration, from approximate right singular vectors."""

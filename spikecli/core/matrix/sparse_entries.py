@@ -7,18 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from spikecli.core.data.screen.prepared import are_many
 from spikecli.core.linalg.threads import in_threads
 from spikecli.core.matrix import entries
 from spikecli.core.matrix.difference import Cells
-from spikecli.core.matrix.entries import CellTest, Entries, Found, Standardised, Yardsticks
+from spikecli.core.matrix.entries import CellTest, CellValues, Entries, RobustScale, Standardised
 from spikecli.core.matrix.sparse import Block, SparseMatrix
 from spikecli.core.types import Floats
 
-LARGE = 4e6
-"""Up to this many entries, zeros included, a sparse matrix is analysed as an array of 32 MB."""
-_MOST_STORED = 2 / 3
-"""With a greater share of its entries stored, a sparse matrix is larger than its array."""
 _LEAST_SAMPLE_ROWS = 5
 _PER_COLUMN = 50
 """Non-zeros from which a column's typical size is judged."""
@@ -26,24 +21,6 @@ _ENTRY_SHARE = 0.25
 """One of m non-zeros has the size √(rows/m) once its column is standardised. Beyond this share of
 the noise's edge, two that meet by chance make a component, or hide one by raising the null."""
 _ODD = np.uint64(0x9E3779B97F4A7C15)
-
-
-def stays_sparse(values: Any) -> bool:
-    """Whether a matrix is analysed through its stored entries alone."""
-    if not sparse.issparse(values):
-        return False
-    size = values.shape[0] * values.shape[1]
-    if size <= LARGE or values.nnz > _MOST_STORED * size:
-        return False
-    has_gaps = np.isnan(values.data.max(initial=0))
-    return not (has_gaps and are_many(SparseEntries.of(values).gaps, values.shape))
-
-
-def entries_of(values: Any) -> Entries:
-    """Of an array, or of a sparse matrix as `as_float_csr` gives it."""
-    if stays_sparse(values):
-        return SparseEntries.of(values)
-    return entries.DenseEntries(values.toarray() if sparse.issparse(values) else values)
 
 
 @dataclass(frozen=True)
@@ -87,7 +64,7 @@ class SparseEntries(Entries):
         return self.values.without_nan().T @ np.ones(self.shape[0]) / np.maximum(self.counts, 1)
 
     @cached_property
-    def yardsticks(self) -> Yardsticks:
+    def robust_scale(self) -> RobustScale:
         """A column that is mostly zero has the median 0, and its non-zeros give its spread."""
         height, width = self.shape
         chances = _PER_COLUMN / np.maximum(self.non_zeros, 1)
@@ -96,21 +73,21 @@ class SparseEntries(Entries):
         def drawn(block: Block) -> tuple[Floats, Floats, Floats]:
             return block.cells(block.by_entry(lots) < chances[block.indices])
 
-        found = Found.joined(in_threads(drawn, self.values.blocks))
+        found = CellValues.joined(in_threads(drawn, self.values.blocks))
         found = found.take(np.abs(found.values) > 0)
         centre, spread = np.zeros(width), _medians(found.columns, np.abs(found.values), width)
         if (full := np.flatnonzero(2 * self.non_zeros >= height)).size:
             part = self.values.take(np.arange(height), full)
             sample = part[:: entries.sample_step(part.shape)]
             centre[full] = entries.column_medians(sample)
-            spread[full] = entries.yardsticks_of(sample, centre[full]).spread
-        return Yardsticks(centre, spread, self.non_zeros.sum() / self.values.size)
+            spread[full] = entries.robust_scale_of(sample, centre[full]).spread
+        return RobustScale(centre, spread, self.non_zeros.sum() / self.values.size)
 
-    def where(self, test: CellTest) -> Found:
+    def where(self, test: CellTest) -> CellValues:
         def found(block: Block) -> tuple[Floats, Floats, Floats]:
             return block.cells(test(block.data, block.indices))
 
-        return Found.joined(in_threads(found, self.values.blocks))
+        return CellValues.joined(in_threads(found, self.values.blocks))
 
     def times_seen(self, ends: Floats) -> Floats:
         times = self.shape[0] - self.non_zeros
@@ -148,7 +125,13 @@ class SparseEntries(Entries):
         unit = self.units(totals, one_unit)
         return Standardised(x.scaled(1, 1 / unit), np.zeros_like(unit), unit)
 
-    def rare_columns(self) -> Floats:
+    @property
+    def stored(self) -> int:
+        return int(self.non_zeros.sum())
+
+    def rare_columns(self, by_non_zeros: bool) -> Floats:
+        if not by_non_zeros:
+            return super().rare_columns(by_non_zeros)
         (height, width), sizes = self.shape, np.sort(self.non_zeros)[::-1]
         # Columns that are set aside lower the edge, which then asks more of the others.
         edges = height**0.5 + np.arange(1, width + 1) ** 0.5

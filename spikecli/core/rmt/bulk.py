@@ -9,6 +9,8 @@ from spikecli.core.types import Floats
 
 _LEAST_VALUES = 10
 """Fewer values of any spectrum can pass for a bulk."""
+_ZERO = 1e-14
+"""Of the largest squared value. Rows that repeat leave values below it, which are no noise."""
 _APART = 2
 """A squared value is set apart from a bulk if it is this many times the bulk's greatest."""
 _MOST_CROWDING = 0.07
@@ -71,7 +73,7 @@ def bulk_variance(values: Floats, shape: tuple[int, int], symmetric: bool) -> fl
     goes on inside, where it would pass for noise.
     """
     inside, outside = _semicircle(values) if symmetric else _marchenko_pastur(values, max(shape))
-    if len(inside) < _LEAST_VALUES or not len(outside):
+    if len(inside) < _LEAST_VALUES or not len(outside) or inside.max() < _ZERO * outside.max():
         return None
     count, side = len(inside), max(shape) - len(outside)
     variance = float(inside.mean() / side)

@@ -7,12 +7,10 @@ from scipy import sparse
 
 from spikecli.core.channels.channel import LEAST_RESOLVED_DELTA, Channel
 from spikecli.core.channels.counts import RateChannel
+from spikecli.core.data.analysis import Assumptions
 from spikecli.core.data.estimate.scoring import about_first_fit
-from spikecli.core.data.findings import Finding
-from spikecli.core.data.screen.wild import value_apart
-from spikecli.core.data.whitened import Assumptions, Whitened
+from spikecli.core.data.whitened import Whitened
 from spikecli.core.extensive import ep
-from spikecli.core.matrix.entries import DenseEntries
 from spikecli.core.types import Floats, Schedule
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
@@ -116,10 +114,7 @@ def as_given(options: Options, whitened: Whitened, values: Floats) -> Whitened:
         if one.code in ("wild_cells", "kept_wild_cells")
         else one
         for one in whitened.prepared.findings
-        if one.code != "value_apart"
     ]
-    if (odd := value_apart(DenseEntries(values))) is not None:
-        findings.append(Finding("value_apart", numbers=(odd, int(np.sum(values == odd)))))
     return replace(whitened, prepared=replace(whitened.prepared, findings=tuple(findings)))
 
 

@@ -13,7 +13,7 @@ from spikecli.core.data.estimate.covariance import (
 from spikecli.core.data.estimate.denoise import Kept, Target, denoise
 from spikecli.core.data.estimate.fit import Fit
 from spikecli.core.data.estimate.pca import principal_components
-from spikecli.core.data.rank.search import MOST_COUNTED
+from spikecli.core.data.plan import MOST_COUNTED
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.types import Schedule
 from spikecli.errors import InputError
@@ -117,7 +117,7 @@ def clean(options: RieOptions, context: Context) -> Values:
         findings = fit.findings
     if not covariance:
         sentences.append(channels.noise_sentence(options, whitened))
-    note = "\n".join(sentences + verdict.findings(findings, table))
+    note = "\n".join(sentences + verdict.codes(table) + verdict.findings(findings, table))
     return values | report.noise_values(options, whitened) | {"note": note}
 
 
@@ -130,7 +130,9 @@ def _matrix(options: RieOptions, table: Table, whitened: Whitened) -> tuple[Valu
         "kept": Array(("column",), denoised.kept.shares),
     }
     if isinstance(fit := denoised.shared, Fit):
-        limits = np.array([np.broadcast_to(end, len(fit.mean)) for end in whitened.prepared.bounds])
+        limits = np.array(
+            [np.broadcast_to(end, len(fit.mean)) for end in whitened.prepared.columns.bounds]
+        )
         values |= report.factor_values(fit, None) | report.centring_values(fit)
         values["limits"] = Array(("end", "column"), limits)
         if (cells := np.column_stack(denoised.kept.cells)).size:
@@ -139,8 +141,10 @@ def _matrix(options: RieOptions, table: Table, whitened: Whitened) -> tuple[Valu
         matrix = np.asarray(denoised.matrix(table.values, whitened))
         values["estimate"] = Array(("row", "column"), matrix)
     is_unchanged = bool(np.all(denoised.kept.shares == 1))
-    if denoised.shrunk is not None and not is_unchanged:
-        shrunk = denoised.shrunk[: len(whitened.spectrum.signed)]
+    if denoised.estimator == "empirical" and not is_unchanged:
+        # The spectrum that is stored has the noise of the gaps as well.
+        observed = 1 - len(whitened.prepared.gaps[0]) / whitened.prepared.x.size
+        shrunk = denoised.shrunk[: len(whitened.spectrum.signed)] * observed
         values["shrunk"] = Array(("mode",), shrunk / report.spectrum_unit(whitened))
     filled = "" if table.is_complete else ", and its gaps are filled"
     if options.target == "filled":
@@ -155,10 +159,10 @@ def _matrix(options: RieOptions, table: Table, whitened: Whitened) -> tuple[Valu
         sentence += f" The mean square error that is left is about {denoised.mse:.2g}."
     sentences = [sentence]
     sentences += verdict.findings(denoised.findings, table)
-    if whitened.prepared.is_sparse:
+    if whitened.prepared.given is None:
         sentences.append(_FACTORED)
     if options.estimator == "ep" != denoised.estimator:
-        sentences.append("The factor fit was used in place of ep, which suits this matrix less.")
+        sentences.append("Shrinkage was used in place of ep, which suits this matrix less.")
     return values, sentences
 
 
@@ -167,7 +171,7 @@ def _covariance(options: RieOptions, whitened: Whitened) -> tuple[Values, list[s
     kind = "correlation" if options.target == "correlation" else "covariance"
     if kind == "correlation":
         matrix = to_correlation(matrix)
-    samples = int(whitened.prepared.row_times.sum())
+    samples = int(whitened.prepared.rows.times.sum())
     sentences = [
         f"Cleaned the {kind} matrix of {verdict.count(len(matrix), 'column')}, from "
         f"{verdict.count(samples, 'sample')}. It is positive definite."

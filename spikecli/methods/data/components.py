@@ -16,6 +16,7 @@ def values(
     sentences = [
         *opening,
         channels.noise_sentence(options, whitened),
+        *verdict.codes(table),
         *verdict.findings(fit.findings, table),
     ]
     return (

@@ -8,8 +8,7 @@ import numpy as np
 from spikecli.core.data.estimate.fit import Fit, for_covariance_matrix, with_mean
 from spikecli.core.data.estimate.pca import LEAST_COMPONENTS
 from spikecli.core.data.whitened import Whitened
-from spikecli.core.linalg.factored import Factored
-from spikecli.core.linalg.low_rank import LowRank
+from spikecli.core.linalg.low_rank import Factored, LowRank
 from spikecli.core.rmt.geometry import Geometry
 from spikecli.core.types import Floats
 from spikecli.files.result import Array, Values
@@ -22,10 +21,11 @@ from spikecli.methods.data.request import Options
 def noise_values(options: Options, whitened: Whitened) -> Values:
     """The noise, and the spectrum in the units in which that of pure noise has `noise_density`."""
     prepared, (rows, columns) = whitened.prepared, whitened.user_scales
-    grid, density = Geometry.of(prepared.free_shape, prepared.symmetric).bulk_law.curve()
+    grid, density = Geometry.of(prepared.degrees_of_freedom, prepared.symmetric).bulk_law.curve()
     unit = spectrum_unit(whitened)
     return {
         "model": "wigner" if prepared.symmetric else "wishart",
+        "route": prepared.plan.route,
         "delta": whitened.delta,
         "delta_from": whitened.level.source,
         "row_noise": Array(("row",), np.ones_like(columns) if options.samples else rows),
@@ -38,7 +38,7 @@ def noise_values(options: Options, whitened: Whitened) -> Values:
 
 
 def spectrum_unit(whitened: Whitened) -> float:
-    return float(whitened.bulk_variance * max(whitened.prepared.free_shape)) ** 0.5
+    return float(whitened.bulk_variance * max(whitened.prepared.degrees_of_freedom)) ** 0.5
 
 
 def component_values(options: Options, table: Table, fit: Fit) -> Values:

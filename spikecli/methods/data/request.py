@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from spikecli.core.data.rank.leading import LARGE_SIDE
+from spikecli.core.data.analysis import Assumptions, analyse
+from spikecli.core.data.plan import WHOLE_SIDE, entries_of, stays_sparse
 from spikecli.core.data.screen import symmetric
 from spikecli.core.data.screen.prepare import LEAST_COLUMNS, LEAST_ROWS
-from spikecli.core.data.whitened import Assumptions, Whitened, whiten
-from spikecli.core.matrix.sparse_entries import entries_of, stays_sparse
+from spikecli.core.data.whitened import Whitened
 from spikecli.errors import InputError
 from spikecli.files.table import Table
 from spikecli.methods.base import Context, Cost, Inputs
@@ -66,6 +66,13 @@ def check(options: Options, inputs: Inputs) -> None:
             f"{LEAST_ROWS} rows and {LEAST_COLUMNS} columns"
         )
     table.require_varied()
+    for code in table.gap_codes:
+        if not code.is_sure:
+            raise InputError(
+                f"{table.name} holds {code.value:g} in {code.cells:,} cells, far from the other "
+                f"values of their columns. If that marks a gap, add --missing={code.value:g}. If "
+                "it is a true value, add --missing none"
+            )
     if is_symmetric(options, table) and not table.is_symmetric:
         raise InputError(f"{table.name} is not symmetric, as the wigner model needs", "model")
     if options.delta == 0:
@@ -124,7 +131,7 @@ def cost(options: Options, inputs: Inputs, whole_spectrum: bool = False) -> Cost
     if is_sparse(options, table):
         factors = _FACTOR_COPIES * 8 * (rows + columns) * (options.rank or _USUAL_RANK)
         return Cost(0.05 + 1e-6 * table.values.nnz, _BYTES_PER_STORED * table.values.nnz + factors)
-    side = side if whole_spectrum else min(side, LARGE_SIDE)
+    side = side if whole_spectrum else min(side, WHOLE_SIDE)
     copies = COPIES if table.is_complete else _COPIES_WITH_GAPS
     return Cost(0.05 + size * (2e-7 + 4e-10 * side), 8 * copies * size + 40 * side**2)
 
@@ -132,7 +139,7 @@ def cost(options: Options, inputs: Inputs, whole_spectrum: bool = False) -> Cost
 def whitened_data(
     options: Options, inputs: Inputs, context: Context, count: bool = True, merge: bool = True
 ) -> Whitened:
-    """The matrix under its noise model. `count` and `merge` are those of `whiten`."""
+    """The matrix under its noise model. `count` and `merge` are those of `analyse`."""
     table = table_of(options, inputs)
     assumptions = Assumptions(
         symmetric=is_symmetric(options, table),
@@ -148,7 +155,14 @@ def whitened_data(
             values = symmetric.table_with_covariance(values, options.samples, rng)
         scored, assumptions = channels.scored(options, values, assumptions)
         on_round = partial(context.on_step, of="rank")
-        whitened = whiten(scored, assumptions, count, merge, on_round, options.rank)
+        whitened = analyse(
+            scored,
+            assumptions,
+            count=count,
+            merge_columns=merge,
+            rank=options.rank,
+            on_round=on_round,
+        )
         return channels.as_given(options, whitened, values)
 
 

@@ -1,6 +1,6 @@
 """The words for what the analysis found: a few sentences, one to a line."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from spikecli.core.data.whitened import Whitened
 from spikecli.core.types import Floats
 from spikecli.files.table import Table
 
-_MOST_NAMED = 5
+_MOST_NAMED, _MOST_RELATIONS = 5, 10
 _LEAST_P_VALUE = 1e-3
 """Below it, a p-value is an extrapolation from the simulated null."""
 _UNEVEN = 2
@@ -89,13 +89,35 @@ def noise(whitened: Whitened) -> str:
             ranges.append(f"{float(f'{high / low:.2g}'):,g}-fold between {name}")
     if ranges:
         sentence += f" on average, and its sd differs {' and '.join(ranges)}"
-    if whitened.level.share < 1 and not whitened.noise.tails.are_heavy:
+    if whitened.level.share < 1 and not whitened.noise.likelihood.has_heavy_tails:
         sentence += ". The mean of the two measurements was analysed"
     return f"{sentence}."
 
 
-def findings(noticed: Iterable[Finding], table: Table) -> list[str]:
-    return [_finding(finding, table) for finding in noticed]
+def codes(table: Table) -> list[str]:
+    return [
+        f"Took {code.value:g} for a gap, in {count(code.cells, 'cell')}. --missing none keeps it."
+        for code in table.gap_codes
+    ]
+
+
+def findings(noticed: Sequence[Finding], table: Table) -> list[str]:
+    relations = [finding.columns for finding in noticed if finding.code == "relation"]
+    sentences = [_finding(finding, table) for finding in noticed if finding.code != "relation"]
+    return sentences + [_relations(relations, table)] * bool(relations)
+
+
+def _relations(relations: Sequence[Sequence[int]], table: Table) -> str:
+    def described(columns: Sequence[int]) -> str:
+        first, *others = (_name(table.column_labels, index) for index in columns)
+        others = others if len(others) < 4 else [others[0], "…", others[-1]]
+        return f"{first} with {', '.join(others)}"
+
+    listed = "; ".join(map(described, relations[:_MOST_RELATIONS]))
+    return (
+        f"Found {count(len(relations), 'exact relation')} among the columns, which the count "
+        f"leaves out: {listed}{'; …' * (len(relations) > _MOST_RELATIONS)}."
+    )
 
 
 def _finding(finding: Finding, table: Table) -> str:
@@ -123,11 +145,6 @@ def _finding(finding: Finding, table: Table) -> str:
         case "loud_rows":
             loud = f"{count(total, 'row')} far noisier than the rest"
             return f"Gave little weight to {loud}: {listed(rows)}."
-        case "value_apart":
-            return (
-                f"The value {numbers[0]:g} stands apart from all others, in "
-                f"{count(int(numbers[1]), 'cell')}. If it is a gap, add --missing={numbers[0]:g}."
-            )
         case "constant_columns":
             return f"Set aside {count(total, 'constant column')}: {listed(columns)}."
         case "rare_columns":
@@ -154,10 +171,10 @@ def _finding(finding: Finding, table: Table) -> str:
             return f"Counted {count(total, 'repeated row')} only once: {listed(rows)}."
         case "copied_columns":
             return f"Counted {count(total, 'repeated column')} only once: {listed(columns)}."
-        case "derived_columns":
+        case "row_relations":
             return (
-                f"Left out, and worked out again from the rest, {count(total, 'column')} that the "
-                f"others determine exactly: {listed(columns)}."
+                f"The rows satisfy {count(int(numbers[0]), 'relation')}, as when the means of "
+                "batches were taken out. The count allows for that."
             )
         case "unlinked_columns":
             first, second = (
@@ -191,6 +208,11 @@ def _finding(finding: Finding, table: Table) -> str:
             )
         case "no_room":
             return "A matrix of this shape cannot show more components than that."
+        case "few_values":
+            return (
+                "The columns take few values. One trait can then show as several components, as it "
+                "does in items of unequal difficulty."
+            )
         case "heavy_tails":
             return "The noise has heavy tails, so extreme entries were given less weight."
         case "mean_stands_out":
@@ -219,6 +241,7 @@ def _finding(finding: Finding, table: Table) -> str:
                 f"The data hold more: {count(int(numbers[0]), 'component')} above the noise when "
                 "no prior is assumed. pca returns them all, as amp does with no prior."
             )
+    raise ValueError(code)
 
 
 def _name(labels: Sequence[str] | None, index: int) -> str:

@@ -5,20 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from spikecli.core.data.estimate.fill import fill
-from spikecli.core.data.rank.spectrum import WholeSpectrum
-from spikecli.core.data.screen.prepared import Centring, Prepared
+from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.linalg.low_rank import LowRank
 from spikecli.core.matrix.difference import Difference
-from spikecli.core.matrix.scaled import Scaled
-from spikecli.core.matrix.sparse import SparseMatrix
+from spikecli.core.matrix.scaled import Baseline, Scaled
 from spikecli.core.rmt.shrinkage import population_eigenvalues
 from spikecli.core.types import Floats
 
 CONSTANT_VARIANCE = 1e-6
 """Of a constant column, over the least of the others, so that the result can be inverted."""
-_NULL_EIGENVALUE = 1e-9
-"""Over the largest. Below it, columns are exactly dependent in the sample."""
 
 
 def clean_covariance(whitened: Whitened) -> Floats:
@@ -29,29 +25,30 @@ def clean_covariance(whitened: Whitened) -> Floats:
     """
     prepared = whitened.prepared
     x, noise, (rows, columns) = prepared.x, whitened.noise, prepared.gaps
-    if prepared.is_sparse:  # its gaps hold the last fit
+    if prepared.plan.is_sparse:  # its gaps hold the last fit
         x = noise.data
     elif prepared.has_gaps:
-        filled, x = fill(whitened), prepared.array.copy()
-        x[rows, columns], noise = filled.at_gaps, filled.noise
+        x = prepared.array.copy()
+        x[rows, columns] = fill(whitened).at_gaps
     # Copies of a row add nothing to the sample's size, but they do count in its moments.
-    times = prepared.row_times
+    times = prepared.rows.times
     lost = (noise.scales.rows[rows] * noise.scales.columns[columns]) ** 2 * noise.variance
     unexplained = np.bincount(columns, lost * times[rows], x.shape[1]) / times.sum()
-    samples, width = prepared.free_shape
-    means = Centring(np.ones((len(x), 1)), np.zeros((x.shape[1], 0)))
-    plain = Scaled(x, np.sqrt(times.mean() / times), np.ones(x.shape[1]), means)
+    samples, width = prepared.degrees_of_freedom[0], x.shape[1]
+    means = Baseline(prepared.baseline.rows, np.zeros((width, 0)))
+    plain = Scaled(x, np.sqrt(times.mean() / times), np.ones(width), means)
     variances = plain.column_squares * times.mean() / (times.sum() - 1)
     sd = np.sqrt(np.full_like(variances, variances.mean()) if whitened.is_white else variances)
-    values, axes = _principal_axes(Scaled(x, plain.row_sd, sd, prepared.centring))
+    values, axes = replace(plain, column_sd=sd).principal_axes()
     eigenvalues, rest = population_eigenvalues(values[::-1], samples, width)
     eigenvalues = eigenvalues[::-1]
-    null = eigenvalues < _NULL_EIGENVALUE * eigenvalues.max()
-    if null.any():
-        eigenvalues[null] = _variance_of_dependencies(replace(plain, column_sd=sd), axes[:, null])
     covariance = axes * (eigenvalues - rest) @ axes.T + rest * np.eye(width)
-    # One more row, with no correlations: new rows break a relation that is nearly exact.
-    covariance += np.diag(np.diag(covariance)) / len(x)
+    # New rows break a relation that is nearly exact, so a row with no correlations is added.
+    # It counts for more where a few rows make up a column, since two such can agree by chance.
+    fourths = sum(np.sum(np.square(strip * strip), axis=0) for strip in plain.strips())
+    covariance += np.diag(
+        np.diag(covariance) * np.maximum(fourths / plain.column_squares**2 / 3, 1 / len(x))
+    )
     covariance = _with_variances(covariance, variances, whitened.is_white)
     if prepared.has_gaps:
         # Filled gaps lack the part that cannot be predicted, which no other column shares.
@@ -59,7 +56,7 @@ def clean_covariance(whitened: Whitened) -> Floats:
         covariance = _with_variances(covariance, _plain_variances(prepared), whitened.is_white)
     for pair in whitened.unlinked:
         _unlink(covariance, *pair)
-    covariance *= np.outer(prepared.unit, prepared.unit)
+    covariance *= np.outer(prepared.columns.unit, prepared.columns.unit)
 
     whole = prepared.columns.expand(prepared.columns.expand(covariance).T)
     whole += np.diag(prepared.columns.set_aside * CONSTANT_VARIANCE * np.diag(covariance).min())
@@ -68,17 +65,17 @@ def clean_covariance(whitened: Whitened) -> Floats:
 
 def plain_means(prepared: Prepared) -> Floats:
     """Of each column's entries in the units of x, with every copy of a row."""
-    return np.asarray(prepared.x.T @ prepared.row_times / _entry_counts(prepared))
+    return np.asarray(prepared.x.T @ prepared.rows.times / _entry_counts(prepared))
 
 
 def _plain_variances(prepared: Prepared) -> Floats:
     means = LowRank(np.ones((len(prepared.x), 1)), plain_means(prepared)[:, None])
-    squares = Difference.of(prepared.x, means, prepared.gaps).column_squares(prepared.row_times)
+    squares = Difference.of(prepared.x, means, prepared.gaps).column_squares(prepared.rows.times)
     return squares / (_entry_counts(prepared) - 1)
 
 
 def _entry_counts(prepared: Prepared) -> Floats:
-    times, (rows, columns) = prepared.row_times, prepared.gaps
+    times, (rows, columns) = prepared.rows.times, prepared.gaps
     return np.asarray(times.sum() - np.bincount(columns, times[rows], prepared.shape[1]))
 
 
@@ -97,28 +94,6 @@ def _unlink(covariance: Floats, first: Floats, second: Floats) -> None:
     slopes = np.linalg.solve(covariance[np.ix_(rest, rest)], covariance[np.ix_(rest, second)])
     covariance[np.ix_(first, second)] = block = covariance[np.ix_(first, rest)] @ slopes
     covariance[np.ix_(second, first)] = block.T
-
-
-def _principal_axes(matrix: Scaled) -> tuple[Floats, Floats]:
-    """The singular values, and the right vectors."""
-    if not isinstance(matrix.x, SparseMatrix):
-        return WholeSpectrum(matrix, symmetric=False).leading(matrix.free_side)[1:]
-    gram = np.zeros((matrix.x.shape[1],) * 2)
-    for strip in matrix.strips():
-        gram += strip.T @ strip
-    squares, axes = (each[..., ::-1][..., : matrix.free_side] for each in np.linalg.eigh(gram))
-    return np.sqrt(np.maximum(squares, 0)), axes
-
-
-def _variance_of_dependencies(z: Scaled, axes: Floats) -> Floats:
-    """The variance to expect in new rows, along axes where the sample has none.
-
-    By the rule of succession, a dependency that held on m rows fails on the next with chance
-    1/(m + 2). Only rows in which its columns vary count: two sparse columns can agree by chance.
-    """
-    sizes = np.vstack([strip**2 @ axes**2 for strip in z.strips()])
-    rows = sizes.sum(axis=0) ** 2 / np.sum(sizes**2, axis=0)
-    return np.asarray(sizes.mean(axis=0) / (rows + 2))
 
 
 def to_correlation(covariance: Floats) -> Floats:

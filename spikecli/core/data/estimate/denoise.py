@@ -1,26 +1,27 @@
 """The best estimate of the whole signal, of any rank, with its gaps filled."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from spikecli.core.data.estimate.fill import Filled, fill
+from spikecli.core.data.estimate.fill import Filled, fill, pool_thin_columns
 from spikecli.core.data.estimate.fit import Fit
-from spikecli.core.data.estimate.pca import line_gains, principal_components
-from spikecli.core.data.estimate.pooling import pool_thin_columns
+from spikecli.core.data.estimate.pca import principal_components, shrinkage_by_line
 from spikecli.core.data.findings import Finding
-from spikecli.core.data.new_rows.columns import Relations
-from spikecli.core.data.new_rows.row_model import RowModel
-from spikecli.core.data.rank.level import mean_square
+from spikecli.core.data.noise.fit import observed_shares
+from spikecli.core.data.rank.leading import spectrum_of
+from spikecli.core.data.rank.level import in_user_units
 from spikecli.core.data.rank.spectrum import Spectrum, WholeSpectrum
+from spikecli.core.data.row_model import RowModel
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.extensive import ep
-from spikecli.core.linalg.factored import Factored
 from spikecli.core.linalg.iteration import IterationResult
-from spikecli.core.linalg.low_rank import BATCH_ENTRIES, LowRank, row_strips
+from spikecli.core.linalg.low_rank import BATCH_ENTRIES, Factored, LowRank, row_strips
 from spikecli.core.matrix.difference import Cells
+from spikecli.core.matrix.scaled import Scaled
 from spikecli.core.rmt import shrinkage
 from spikecli.core.rmt.outliers import shrinkage_factor
 from spikecli.core.types import Floats, Schedule
@@ -63,27 +64,29 @@ class Denoised(NamedTuple):
     """The part of the matrix that the fit predicts, and what is `kept` of the rest.
 
     `mse` is the result's expected error per entry, and None where the matrix cannot tell. `shrunk`
-    is what became of each value of the whitened spectrum, if they were shrunk one by one. For a
+    is what became of each value of the spectrum of the `completed` matrix. For a
     large sparse matrix, `shared` is only the fit whose shrunk components make it up.
     """
 
     shared: Floats | Fit
-    estimator: Literal["empirical", "factors", "ep"]
+    estimator: Literal["empirical", "ep"]
     mse: float | None
-    shrunk: Floats | None = None
+    completed: Whitened
+    shrunk: Floats
     findings: tuple[Finding, ...] = ()
     kept: Kept = Kept(np.zeros(0), (np.zeros(0, int), np.zeros(0, int)))
 
     def matrix(self, values: Any, whitened: Whitened) -> Floats | Factored:
         """The result for the user's `values`."""
-        restore = partial(self.kept.restore, values)
+        restore, columns = partial(self.kept.restore, values), whitened.prepared.columns
         if isinstance(self.shared, Fit):
-            return Factored(self.shared.denoised, whitened.prepared.bounds, restore)
+            return Factored(self.shared.denoised, columns.bounds, restore)
         result = np.empty_like(self.shared)
         for rows in row_strips(result, BATCH_ENTRIES):
             result[rows] = restore(self.shared[rows], rows)
-        if self.kept.shares.any() and (relations := Relations.of(whitened)).totals.size:
-            relations.enforce(result, np.isnan(_array(values)), whitened.prepared.bounds)
+            if self.kept.shares.any():
+                gaps = np.isnan(_array(values[rows]))
+                columns.reconcile(result[rows], gaps, whitened.noise.scales.columns)
         return result
 
 
@@ -94,57 +97,98 @@ def denoise(
 
     Inside this module a matrix is in the units of x, and an error in those of the noise variance.
     """
-    prepared, level, filled = whitened.prepared, whitened.level, None
-    if prepared.is_sparse:
+    prepared, level = whitened.prepared, whitened.level
+    if prepared.given is None:
         shrunk, expected = _shrunk_components(whitened)
-        result = Denoised(principal_components(whitened), "empirical", expected, shrunk)
-    elif prepared.has_many_gaps:
-        filled = fill(whitened)
-        result = _by_ep(whitened, filled, schedule) or _by_factors(whitened, filled)
+        result = Denoised(principal_components(whitened), "empirical", expected, whitened, shrunk)
     else:
-        result = _shrink_spectrum(whitened)
-    if isinstance(matrix := result.shared, np.ndarray):
-        if prepared.has_gaps and not prepared.has_many_gaps and not level.is_low_rank:
-            matrix[prepared.gaps] = fill(whitened).at_gaps
-        matrix -= whitened.means
-        if whitened.unlinked:
-            deviations = np.where(prepared.seen, prepared.array - whitened.means, np.nan)
-            RowModel.of(whitened).unlink(matrix, deviations, whitened.unlinked)
-        result = result._replace(shared=(matrix := prepared.restore_matrix(matrix, whitened.means)))
-        if filled and pool_thin_columns(matrix, prepared, filled):
-            result = result._replace(findings=(Finding("pooled_columns"),))
-
+        result = _of_array(whitened, schedule)
     removes = target == "shared" or (target == "matrix" and level.source != "ceiling")
-    removed = np.broadcast_to(level.shown if target == "matrix" else 1, prepared.unit.shape)
-    kept = _kept(whitened, 1 - removes * removed)
+    removed = np.broadcast_to(level.shown if target == "matrix" else 1, prepared.shape[1])
+    # What the fit set aside stays as it came. A symmetric matrix keeps one share throughout.
+    shares = 1.0 - removes * removed
+    shares = prepared.columns.expand(shares, shares.min() if prepared.symmetric else 1)
+    kept = Kept(shares, (prepared.wild.rows, prepared.wild.columns), prepared.symmetric)
     if (own := prepared.columns.kept[removed < _MOSTLY_OWN]).size:
         own_signal = Finding("own_signal", columns=tuple(own.tolist()))
         result = result._replace(findings=(*result.findings, own_signal))
     if result.mse is None or not (removes and _error_is_foreseen(whitened)):
         return result._replace(mse=None, kept=kept)
-    return result._replace(mse=result.mse * whitened.delta * level.share, kept=kept)
+    error = result.mse * whitened.delta * level.share * _weight_of_loud_lines(whitened)
+    return result._replace(mse=error, kept=kept)
+
+
+def _of_array(whitened: Whitened, schedule: Schedule) -> Denoised:
+    """Fill the gaps, and shrink the spectrum of the matrix that this completes."""
+    prepared = whitened.prepared
+    # Beside a large matrix's few strong components, nothing could add to the factor fit.
+    is_plain = prepared.plan.route == "large" and whitened.level.is_low_rank
+    filled = fill(whitened) if prepared.has_gaps and not is_plain else None
+    result = _shrink_spectrum(_completed(whitened, filled.at_gaps) if filled else whitened)
+    matrix = result.shared
+    assert isinstance(matrix, np.ndarray)
+    if filled:
+        matrix[prepared.gaps] = filled.at_gaps
+        result = result._replace(mse=result.mse and _error_with_gaps(whitened, result.mse))
+        if by_ep := _by_ep(whitened, filled, schedule):
+            matrix, result = by_ep[0], result._replace(estimator="ep", mse=by_ep[1])
+    if whitened.unlinked:
+        matrix -= whitened.means
+        deviations = np.where(prepared.seen, prepared.array - whitened.means, np.nan)
+        RowModel.of(whitened).unlink(matrix, deviations, whitened.unlinked)
+        matrix += whitened.means
+    matrix = prepared.restore_matrix(matrix, whitened.means)
+    is_pooled = bool(filled and pool_thin_columns(matrix, prepared, filled))
+    return result._replace(shared=matrix, findings=(Finding("pooled_columns"),) * is_pooled)
+
+
+def _completed(whitened: Whitened, at_gaps: Floats) -> Whitened:
+    """With these values in the gaps. They have no noise, so their lines have less."""
+    prepared, noise = whitened.prepared, whitened.noise
+    data, (row_share, column_share) = noise.data[:].copy(), observed_shares(prepared)
+    data[prepared.gaps] = at_gaps
+    data = (data + data.T) / 2 if prepared.symmetric else data
+    sd = noise.scales.rows * row_share**0.5, noise.scales.columns * column_share**0.5
+    known = whitened.leading.right * (whitened.matrix.column_sd / sd[1])[:, None]
+    spectrum = spectrum_of(Scaled(data, *sd, prepared.baseline), prepared, known)
+    return replace(whitened, spectrum=spectrum.settled(whitened.count.found))
+
+
+def _error_with_gaps(whitened: Whitened, completed: float) -> float:
+    """From that of the `completed` matrix. A gap also lacks the signal that no component holds."""
+    seen, unused = whitened.prepared.seen.mean(), 1 - whitened.noise.leverage
+    excess = max(whitened.noise.variance / whitened.level.variance, 1)
+    return float(min(completed, seen) + (1 - seen) * (excess / unused - 1))
+
+
+def _weight_of_loud_lines(whitened: Whitened) -> float:
+    """The error in the user's units over that of even noise. Where the noisiest lines also hold
+    most of the signal, as in counts, the fit follows them the closest."""
+    if whitened.is_white:
+        return 1.0
+    prepared, (left, _, right) = whitened.prepared, whitened.leading
+    left = np.hstack([left, whitened.matrix.row_basis])
+    leverages, pivots = (
+        (np.vecdot(left, left), np.vecdot(right, right)),
+        prepared.columns.relations.pivots,
+    )
+    rows, columns = in_user_units(prepared, whitened.noise)
+    columns[pivots] = 0
+    loud = np.average(leverages[0], weights=rows**2) + np.average(leverages[1], weights=columns**2)
+    return float((loud + 1e-300) / (sum(h.mean() for h in leverages) + 1e-300))
 
 
 def _error_is_foreseen(whitened: Whitened) -> bool:
     """Not under a continuum, which goes on inside its bulk, nor if a column's noise is unknown."""
     is_shown = whitened.count.is_definite and np.min(whitened.level.shown) >= _MOSTLY_OWN
-    is_shown &= 2 * whitened.count.found <= min(whitened.prepared.free_shape)
+    is_shown &= 2 * whitened.count.found <= min(whitened.prepared.degrees_of_freedom)
     return bool(whitened.level.is_known or is_shown) and not whitened.unlinked
-
-
-def _kept(whitened: Whitened, shares: Floats) -> Kept:
-    """From the `shares` of the modelled columns. What the fit set aside stays as it came."""
-    prepared, terms = whitened.prepared, (whitened.prepared.columns.mixing != 0) * 1.0
-    counts = terms @ np.ones_like(shares)
-    aside = shares.min() if prepared.symmetric else 1
-    shares = np.where(counts > 0, terms @ shares / np.maximum(counts, 1), aside)
-    return Kept(shares, (prepared.wild.rows, prepared.wild.columns), prepared.symmetric)
 
 
 def spectrum_behind(whitened: Whitened) -> Spectrum:
     """The spectrum that is shrunk: all of it, unless the leading components hold all the signal."""
     is_low_rank = _has_no_signal_in_bulk(whitened) and not whitened.count.was_stopped
-    is_enough = is_low_rank or whitened.prepared.is_sparse
+    is_enough = is_low_rank or whitened.prepared.given is None
     return whitened.spectrum if is_enough else whitened.spectrum.whole()
 
 
@@ -164,8 +208,8 @@ def _shrink_spectrum(whitened: Whitened) -> Denoised:
         estimate, (shrunk, error) = np.zeros(prepared.shape), _shrunk_components(whitened)
     signal = spectrum.leading(found := whitened.count.found)
     left, right = signal.left * np.abs(shrunk[:found]), signal.right
-    left_gains, right_gains = line_gains(whitened, signal)
-    correction = matrix.baseline + LowRank(left * left_gains, right * right_gains)
+    left_gains, right_gains = shrinkage_by_line(whitened, signal)
+    correction = matrix.removed + LowRank(left * left_gains, right * right_gains)
     if isinstance(spectrum, WholeSpectrum):
         correction += LowRank(-left, right)
     if correction.rank:
@@ -174,13 +218,13 @@ def _shrink_spectrum(whitened: Whitened) -> Denoised:
     estimate *= matrix.column_sd
     if prepared.symmetric and whitened.is_counted:
         np.fill_diagonal(estimate, _diagonal(whitened, np.diag(estimate)))
-    return Denoised(estimate, "empirical", error, shrunk)
+    return Denoised(estimate, "empirical", error, whitened, shrunk)
 
 
 def _shrunk_values(whitened: Whitened, spectrum: WholeSpectrum) -> tuple[Floats, float | None]:
     """What becomes of every value, and the error that this leaves."""
     prepared, (variance, source, *_) = whitened.prepared, whitened.level
-    (shorter, longer), found = sorted(prepared.free_shape), whitened.count.found
+    (shorter, longer), found = sorted(prepared.degrees_of_freedom), whitened.count.found
     aspect = None if prepared.symmetric else shorter / longer
     order = np.argsort(spectrum.signed)
     values = spectrum.signed[order] / longer**0.5
@@ -200,7 +244,7 @@ def _shrunk_values(whitened: Whitened, spectrum: WholeSpectrum) -> tuple[Floats,
 def _shrunk_components(whitened: Whitened) -> tuple[Floats, float]:
     """The same, where all values but those of the components become 0."""
     found, signed, bulk = whitened.count.found, whitened.spectrum.signed, whitened.bulk_variance
-    rows, columns = whitened.prepared.free_shape
+    rows, columns = whitened.prepared.degrees_of_freedom
     sizes, shrunk = np.abs(signed[:found]) / bulk**0.5, np.zeros_like(signed)
     shrunk[:found] = signed[:found] * shrinkage_factor(sizes, rows - found + 1, columns - found + 1)
     # Signal that lies in the bulk is lost with it.
@@ -211,9 +255,11 @@ def _shrunk_components(whitened: Whitened) -> tuple[Floats, float]:
 
 
 def _with_centring(whitened: Whitened, error: float) -> float:
-    """What the centring removed is estimated too, with all of its noise."""
-    rows, columns = whitened.prepared.free_shape
-    return 1 - (1 - error) * rows * columns / whitened.matrix.x.size
+    """What the centring removed is estimated too, with all of its noise. A relation has none."""
+    prepared = whitened.prepared
+    return 1 - (1 - error) * (prepared.degrees_of_freedom[0] / prepared.shape[0]) ** (
+        1 + prepared.symmetric
+    )
 
 
 def _diagonal(whitened: Whitened, fitted: Floats) -> Floats:
@@ -232,43 +278,29 @@ def _diagonal(whitened: Whitened, fitted: Floats) -> Floats:
     return fitted + sd * (shift + kept * seen * (residual - shift))
 
 
-def _by_factors(whitened: Whitened, filled: Filled) -> Denoised:
-    """The factor fit, and at observed entries the share of the residual that is not noise."""
-    prepared, noise = whitened.prepared, filled.noise
-    estimate = noise.fitted.to_array()
-    excess = 1.0  # the residual's variance over that of the noise
-    if whitened.level.is_known:
-        residual = noise.variance * mean_square(noise.scales, prepared.unit)
-        excess = residual / (whitened.delta * whitened.level.share)
-    estimate += max(1 - 1 / (excess + 1e-300), 0) * (prepared.array - estimate)
-    estimate[prepared.gaps] = filled.at_gaps
-    if prepared.symmetric:
-        np.fill_diagonal(estimate, _diagonal(whitened, np.diag(noise.fitted.to_array())))
-    excess, unused, seen = max(excess, 1), 1 - noise.leverage, prepared.seen.mean()
-    error = seen * (1 - unused / excess) + (1 - seen) * (excess / unused - 1)
-    return Denoised(estimate, "factors", error)
-
-
-def _by_ep(whitened: Whitened, filled: Filled, schedule: Schedule) -> Denoised | None:
-    """Expectation propagation, if it predicts hidden entries better.
+def _by_ep(whitened: Whitened, filled: Filled, schedule: Schedule) -> tuple[Floats, float] | None:
+    """Expectation propagation and its error, if it predicts hidden entries better.
 
     It needs the noise level, and gains where the signal goes on into the bulk. On nearly exact
     data it stalls, and on some real tables it diverges.
     """
-    prepared, (found, clear, *_) = whitened.prepared, whitened.count
-    if not whitened.level.is_known or clear == found:
+    prepared, is_known = whitened.prepared, whitened.level.is_known
+    if not (is_known and prepared.plan.has_many_gaps) or _has_no_signal_in_bulk(whitened):
         return None
     sd, variance = np.outer(*whitened.noise.scales), whitened.level.variance
-    z, hidden = (prepared.array - whitened.means) / sd, prepared.seen & ~filled.kept
+    z, hidden = (prepared.array - whitened.means) / sd, prepared.seen & ~filled.folds[0]
     if prepared.symmetric:
         np.fill_diagonal(hidden, False)
 
     def run(seen: Floats) -> IterationResult[ep.State]:
         return ep.without_prior(np.where(seen, z, np.nan), variance, prepared.symmetric, schedule)
 
-    trial, to_beat = run(prepared.seen & ~hidden), ((filled.trial - prepared.array) / sd)[hidden]
+    trial, to_beat = (
+        run(prepared.seen & ~hidden),
+        ((filled.trials[0] - prepared.array) / sd)[hidden],
+    )
     if trial.status != "converged" or np.sum((trial.estimate - z)[hidden] ** 2) > to_beat @ to_beat:
         return None
     if (result := run(prepared.seen)).status != "converged":
         return None
-    return Denoised(result.estimate * sd + whitened.means, "ep", result.variance / variance)
+    return result.estimate * sd + whitened.means, result.variance / variance

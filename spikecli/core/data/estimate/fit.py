@@ -81,14 +81,14 @@ def column_spread(whitened: Whitened) -> Floats:
     """
     if whitened.prepared.symmetric or whitened.is_white:
         return np.ones(len(whitened.matrix.column_sd))
-    return np.sqrt(whitened.column_squares / whitened.prepared.free_shape[0])
+    return np.sqrt(whitened.column_squares / whitened.prepared.degrees_of_freedom[0])
 
 
 def column_scale(whitened: Whitened) -> Floats:
     """What takes the loadings to the user's units, for every column of the original."""
     prepared = whitened.prepared
-    sd = whitened.matrix.column_sd * prepared.unit * column_spread(whitened)
-    scale = prepared.columns.expand_sd(sd)
+    sd = whitened.matrix.column_sd * prepared.columns.unit * column_spread(whitened)
+    scale = prepared.columns.expand(sd)
     return np.ones_like(scale) if prepared.symmetric or whitened.is_white else scale
 
 
@@ -96,7 +96,9 @@ def unit_loadings(whitened: Whitened, right: Floats) -> tuple[Floats, Floats]:
     """Right factors of the whitened matrix as loadings, in columns, and what each was divided by
     to have norm 1 and a positive largest entry."""
     scale = column_scale(whitened)
-    loadings = whitened.prepared.restore_directions(right * whitened.matrix.column_sd[:, None])
+    loadings = whitened.prepared.columns.restore_directions(
+        right * whitened.matrix.column_sd[:, None]
+    )
     loadings = loadings / np.where(scale > 0, scale, 1)[:, None]
     leading = np.take_along_axis(loadings, np.abs(loadings).argmax(axis=0)[None], axis=0)[0]
     norms = np.copysign(np.linalg.norm(loadings, axis=0) + 1e-300, leading)
@@ -118,10 +120,14 @@ def make_fit(
     """
     prepared, matrix = whitened.prepared, whitened.matrix
     shrunk = matrix.unscaled(shrunk)
-    shrunk = LowRank(prepared.rows.expand(shrunk.left), prepared.restore_directions(shrunk.right))
+    shrunk = LowRank(
+        prepared.rows.expand(shrunk.left), prepared.columns.restore_directions(shrunk.right)
+    )
     loadings, norms = unit_loadings(whitened, plain.right)
     # The two factors of a symmetric matrix are one vector, and share its unit.
-    balance = prepared.unit[0] ** (prepared.symmetric / 2) * (1 if keep_sign else np.sign(norms))
+    balance = prepared.columns.unit[0] ** (prepared.symmetric / 2) * (
+        1 if keep_sign else np.sign(norms)
+    )
     shrunk = LowRank(shrunk.left * balance, shrunk.right / balance)
     if whitened.has_dependent_rows:
         reliability = np.where(np.arange(len(norms)) < found, np.nan, statistics.reliability)
@@ -157,14 +163,14 @@ def with_checked_reliability(whitened: Whitened, fit: Fit) -> Fit:
 def _centring(whitened: Whitened) -> tuple[Floats, Floats | None]:
     """The fit's `mean` and `mean_weights`."""
     prepared, matrix = whitened.prepared, whitened.matrix
-    if not (prepared.symmetric and prepared.centring.rows.size):
-        return prepared.restore_means(whitened.means), None
-    baseline, pattern = matrix.unscaled(matrix.baseline), prepared.centring.rows[:, 0]
+    if not (prepared.symmetric and prepared.baseline.rows.size):
+        return prepared.columns.restore(whitened.means), None
+    baseline, pattern = matrix.unscaled(matrix.removed), prepared.baseline.rows[:, 0]
     # B = gmᵀ + mgᵀ, solved for m from the product of B with g.
     weights = pattern / np.abs(pattern).mean()
     image = baseline.left @ (baseline.right.T @ weights) / (weights @ weights)
     mean = image - weights * (weights @ image) / (2 * weights @ weights)
-    return prepared.columns.expand(mean * prepared.unit), prepared.rows.expand(weights)
+    return prepared.columns.expand(mean * prepared.columns.unit), prepared.rows.expand(weights)
 
 
 def _variance_explained(whitened: Whitened, components: LowRank) -> Floats:
@@ -173,20 +179,14 @@ def _variance_explained(whitened: Whitened, components: LowRank) -> Floats:
     Every observed entry counts in full, whatever weight the fit gave it.
     """
     prepared, matrix = whitened.prepared, whitened.matrix
-    baseline = matrix.unscaled(matrix.baseline)
-    if not prepared.symmetric:  # the means, and nothing for a constraint
-        baseline = LowRank(
-            prepared.centring.rows,
-            np.ones((1, prepared.centring.rows.shape[1])) * whitened.means[:, None],
-        )
+    baseline = matrix.unscaled(matrix.removed)
+    if not prepared.symmetric:  # the means, and nothing for a relation
+        baseline = LowRank(np.ones((len(prepared.x), 1)), whitened.means[:, None])
     x = Difference.of(prepared.x, baseline, prepared.gaps)
     squares = x.column_squares(np.ones(len(x)))
     shared_unit = prepared.symmetric or whitened.is_white
     weights = np.ones_like(squares) if shared_unit else prepared.column_counts / squares
     left, right = components.left, components.right * weights[:, None]
-    if prepared.closure is not None:
-        direction = prepared.closure / prepared.unit
-        right = right - np.outer(direction * weights, prepared.unit @ components.right)
     root = right / np.sqrt(weights)[:, None]
     overlaps = (left.T @ left) * (root.T @ root)
     at_gaps = left[prepared.gaps[0]] * root[prepared.gaps[1]]

@@ -71,13 +71,13 @@ class _Problem:
     @cached_property
     def geometry(self) -> Geometry:
         prepared = self.whitened.prepared
-        return Geometry.of((prepared.free_shape[0], self.prior.size), prepared.symmetric)
+        return Geometry.of((prepared.degrees_of_freedom[0], self.prior.size), prepared.symmetric)
 
     @cached_property
     def network(self) -> Network:
         prepared, sd = self.whitened.prepared, self.whitened.matrix.column_sd
         # A node's links, signal and all, grow with its degree, which is the square of its noise.
-        gains = sd if prepared.is_graph else 1 / (sd * prepared.unit)
+        gains = sd if prepared.is_graph else 1 / (sd * prepared.columns.unit)
         return with_gains(self.prior, self._padded(gains / np.mean(gains**2) ** 0.5))
 
     @cached_property
@@ -122,7 +122,7 @@ class _Problem:
         product = self.z @ x
         if self.geometry.symmetric:
             return float(x @ product / (2 - overlap))
-        excess = product @ product * self.prior.size / self.whitened.prepared.free_shape[0]
+        excess = product @ product * self.prior.size / self.whitened.prepared.degrees_of_freedom[0]
         half = excess * overlap / 2
         return float(half - 1 + (half**2 + excess * (1 - overlap)) ** 0.5)
 
@@ -131,7 +131,9 @@ class _Problem:
         u = v = (self.square_norm(theta) * overlap) ** 0.5 * x
         if not self.geometry.symmetric:
             u, known = self.z @ x, theta * overlap / (1 + theta * overlap)
-            u *= (known * self.whitened.prepared.free_shape[0]) ** 0.5 / (np.linalg.norm(u) or 1)
+            u *= (known * self.whitened.prepared.degrees_of_freedom[0]) ** 0.5 / (
+                np.linalg.norm(u) or 1
+            )
         return _Spike(x, u, v, p_value, theta, overlap)
 
     def fit(self, spikes: list[_Spike], found: int, *findings: Finding) -> Fit:
@@ -245,7 +247,7 @@ def _prior_test(
     def p_value(index: int) -> float:
         # Under this null, all is noise but the earlier spikes and the negative outliers.
         removed = np.append(signed[signed > 0][:index], signed[signed < 0])
-        rows, columns = (side - len(removed) for side in whitened.prepared.free_shape)
+        rows, columns = (side - len(removed) for side in whitened.prepared.degrees_of_freedom)
         variance = (whitened.matrix.column_squares.sum() - removed @ removed) / (rows * columns)
         rescale = (problem.variance / max(variance, whitened.noise.variance, 1e-300)) ** 0.5
         return detector.p_value(pencil, index, rescale, schedule.tolerance, schedule.max_steps)

@@ -1,13 +1,13 @@
 """Components of a user's matrix by AMP, with the priors of both factors learned from it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from spikecli.core.data.estimate.amp.fit import MAX_STEPS, fit_factors
-from spikecli.core.data.estimate.amp.output import PRESENT, Caveat, Factors, Groups
+from spikecli.core.data.estimate.amp.output import Caveat, Factors, Groups
 from spikecli.core.data.estimate.amp.search import Clusters, Given
 from spikecli.core.data.estimate.amp.start import Svd
 from spikecli.core.data.estimate.fit import (
@@ -21,8 +21,6 @@ from spikecli.core.data.estimate.fit import (
 )
 from spikecli.core.data.estimate.pca import principal_components
 from spikecli.core.data.findings import Finding
-from spikecli.core.data.new_rows.row_scorer import RowScorer
-from spikecli.core.data.rank.leading import can_decompose
 from spikecli.core.data.screen.prepared import Selection
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.linalg.low_rank import LowRank
@@ -60,7 +58,7 @@ class Learned:
     fit: the components. The scores and loadings of detected and of `faint` ones are posterior
         means, which need not be orthogonal. The others are PCA's, and all if no prior was learned.
     pca: PCA's fit of the same rank, for comparison.
-    score_rows: the scores of new rows. It pickles, and holds nothing of the size of the matrix.
+    factors: AMP's, if it ran. Their left sides times `norms` are the scores.
     uncertainty: None if no prior was learned, or if there is a `caveat`.
     caveat: why sds cannot be trusted on this matrix.
     learned: how many components AMP estimated. The other detected ones are shrunk PCA's.
@@ -76,7 +74,8 @@ class Learned:
 
     fit: Fit
     pca: Fit
-    score_rows: RowScorer
+    factors: Factors | None = None
+    norms: Floats = field(default_factory=lambda: np.zeros(0))
     uncertainty: Uncertainty | None = None
     caveat: Caveat | None = None
     learned: int = 0
@@ -111,9 +110,9 @@ def learned_components(
     if not (pca.found or factors.faint):
         together = Groups(np.zeros(len(rows.kept), int), np.ones(len(rows.kept)))
         groups = _all_groups(together, rows) if is_grouped else None
-        return Learned(pca, pca, RowScorer.of(whitened, pca), groups=groups)
+        return Learned(pca, pca, groups=groups)
     if not factors.learned:
-        return Learned(pca, pca, RowScorer.of(whitened, pca, factors), caveat=factors.caveat)
+        return Learned(pca, pca, factors, caveat=factors.caveat)
     if not rank and factors.learned > len(pca.loadings):
         pca = principal_components(whitened, factors.learned)
     fit, norms = _as_fit(whitened, factors, pca)
@@ -121,7 +120,8 @@ def learned_components(
     return Learned(
         fit,
         pca,
-        RowScorer.of(whitened, pca, factors, norms),
+        factors,
+        norms,
         _uncertainty(whitened, factors, fit, np.abs(norms[: pca.found])),
         factors.caveat,
         factors.learned,
@@ -167,11 +167,13 @@ def _fit(
         seed=seed,
         noise=whitened.bulk_variance**0.5,
         svd=Svd(
-            whitened.leading, spectrum.values[found:], whole if can_decompose(prepared.x) else None
+            whitened.leading,
+            spectrum.values[found:],
+            whole if prepared.plan.can_decompose else None,
         ),
         spare=spectrum.guesses(max(wanted, found)).take(np.s_[found:]),
         row_gains=(1 if degrees is None else degrees) / matrix.row_sd,
-        column_gains=1 / (matrix.column_sd * prepared.unit) if in_units else None,
+        column_gains=1 / (matrix.column_sd * prepared.columns.unit) if in_units else None,
         node_noise=None if degrees is None else np.sqrt(degrees) / matrix.row_sd,
         row_metric=whitened.row_metric,
         column_weights=1 / column_spread(whitened),
@@ -190,7 +192,7 @@ def _degrees(links: Matrix) -> Floats:
 
 def _may_gain_from_faint(whitened: Whitened) -> bool:
     """Not in a continuum, which always has a next component, nor beside far stronger ones."""
-    count, threshold = whitened.count, np.prod(whitened.prepared.free_shape) ** 0.5
+    count, threshold = whitened.count, np.prod(whitened.prepared.degrees_of_freedom) ** 0.5
     return count.is_definite and bool(threshold > _LEAST_SHARE * whitened.spikes.squares.sum())
 
 
@@ -243,7 +245,7 @@ def _balanced(factors: Factors, symmetric: bool) -> LowRank:
 
 def _statistics(whitened: Whitened, factors: Factors, projected: LowRank) -> Statistics:
     """PCA's p-values, which count components, with the strength and reliability of each factor."""
-    rows, symmetric = whitened.prepared.free_shape[0], whitened.prepared.symmetric
+    rows, symmetric = whitened.prepared.degrees_of_freedom[0], whitened.prepared.symmetric
     shares = (factors.left.mean.T @ whitened.leading.left) ** 2
     shares /= shares.sum(axis=1, keepdims=True) + _TINY
     strengths = shares @ (whitened.spikes.squares / rows) ** (0.5 if symmetric else 1)
@@ -272,8 +274,6 @@ def _negative(whitened: Whitened, factors: Factors, rank: int) -> tuple[Finding,
 def _uncertainty(
     whitened: Whitened, factors: Factors, fit: Fit, norms: Floats
 ) -> Uncertainty | None:
-    from scipy.special import ndtr
-
     left, right = factors.left, factors.right
     if left.sd is None or right.sd is None or right.sure is None:
         return None
@@ -281,7 +281,7 @@ def _uncertainty(
     scores_sd, loadings_sd = np.full_like(fit.scores, np.nan), np.full_like(fit.loadings, np.nan)
     sure = np.zeros_like(fit.loadings)
 
-    sd = prepared.rows.expand_sd(left.sd[:, :known] * matrix.row_sd[:, None]) * norms
+    sd = prepared.rows.expand(left.sd[:, :known] * matrix.row_sd[:, None]) * norms
     # Nothing is known of an empty row but the prior. A node without links has a score of 0.
     if not prepared.symmetric:
         is_empty = prepared.rows.set_aside
@@ -289,23 +289,18 @@ def _uncertainty(
     scores_sd[:, :known] = sd
 
     scale = column_scale(whitened)
-    sd = prepared.columns.expand_sd(
-        right.sd[:, :known] * (matrix.column_sd * prepared.unit)[:, None]
+    sd = prepared.columns.expand(
+        right.sd[:, :known] * (matrix.column_sd * prepared.columns.unit)[:, None]
     )
     loadings_sd[:known] = (sd / np.where(scale > 0, scale, 1)[:, None] / norms).T
-    mixing = prepared.columns.mixing
-    sure[:known] = ((mixing != 0) @ right.sure[:, :known]).T
-    # A column that several others determine has a posterior that is close to Gaussian.
-    derived = np.s_[:known, np.diff(mixing.indptr) > 1]
-    sizes = np.abs(fit.loadings[derived]) - PRESENT / np.sqrt(len(scale))
-    sure[derived] = ndtr(sizes / (loadings_sd[derived] + _TINY))
+    sure[:known] = prepared.columns.expand(right.sure[:, :known]).T
     return Uncertainty(scores_sd, loadings_sd, sure)
 
 
 def _all_groups(groups: Groups, rows: Selection) -> Groups:
     """The groups of the modelled rows, carried to every row."""
-    labels = np.rint(rows.expand(groups.labels + 1.0)).astype(int) - 1
+    labels = rows.expand(groups.labels, -1)
     # Copies of rows can change the order by size.
     places = np.argsort(np.argsort(-np.bincount(labels[labels >= 0]), kind="stable"))
     labels = np.where(labels < 0, -1, places[labels])
-    return Groups(labels, np.where(labels < 0, np.nan, rows.expand(groups.probability)))
+    return Groups(labels, rows.expand(groups.probability, np.nan))

@@ -34,7 +34,9 @@ def principal_components(whitened: Whitened, rank: int | None = None) -> Fit:
     plain = LowRank(signal.left @ axes.to_left, signal.right * signal.values @ axes.to_right)
 
     spikes, symmetric = whitened.spikes, whitened.prepared.symmetric
-    strengths = (spikes.squares / whitened.prepared.free_shape[0]) ** (0.5 if symmetric else 1)
+    strengths = (spikes.squares / whitened.prepared.degrees_of_freedom[0]) ** (
+        0.5 if symmetric else 1
+    )
     weights = (axes.to_left**2 / np.sum(axes.to_left**2, axis=0)).T
     shrunk = _shrunk(whitened, axes, weights @ (1 - spikes.left_loss))
     reliability = _reliability(whitened, spread, axes)
@@ -90,7 +92,7 @@ def _likelihoods(squares: Floats, typical: Floats) -> Floats:
     return np.exp(logs - logs.max(axis=1, keepdims=True))
 
 
-def line_gains(whitened: Whitened, signal: Triplets) -> tuple[Floats, Floats]:
+def shrinkage_by_line(whitened: Whitened, signal: Triplets) -> tuple[Floats, Floats]:
     """A factor on each entry of the left and of the right vectors of the components.
 
     Whitening leaves a noisy line with less signal than the others, so it is shrunk more.
@@ -121,7 +123,7 @@ class _Axes(NamedTuple):
 
     @staticmethod
     def of(whitened: Whitened, spread: Floats) -> "_Axes":
-        (left, values, right), rows = whitened.leading, whitened.prepared.free_shape[0]
+        (left, values, right), rows = whitened.leading, whitened.prepared.degrees_of_freedom[0]
         if whitened.prepared.symmetric or not values.size:
             return _Axes(values, np.eye(len(values)), np.eye(len(values)), rows)
         weighted, triangle = np.linalg.qr(whitened.row_metric.apply(left))
@@ -135,9 +137,9 @@ class _Axes(NamedTuple):
 def _shrunk(whitened: Whitened, axes: _Axes, left_overlaps: Floats) -> LowRank:
     """The posterior means of the factors, the left one for a truth of unit variance."""
     left, values, right = whitened.leading
-    rows, columns = (side - len(values) + 1 for side in whitened.prepared.free_shape)
+    rows, columns = (side - len(values) + 1 for side in whitened.prepared.degrees_of_freedom)
     kept = shrinkage_factor(values / whitened.bulk_variance**0.5, rows, columns)
-    left_gains, right_gains = line_gains(whitened, whitened.leading)
+    left_gains, right_gains = shrinkage_by_line(whitened, whitened.leading)
     if whitened.prepared.symmetric:
         roots = np.sqrt(values * kept)
         return LowRank(left * left_gains * roots, right * right_gains * roots)
@@ -152,7 +154,7 @@ def _shrunk(whitened: Whitened, axes: _Axes, left_overlaps: Floats) -> LowRank:
 def _reliability(whitened: Whitened, spread: Floats, axes: _Axes) -> Floats:
     """The share of each axis that lies in the signal's span, times the share of that which is not
     mixed with the other axes."""
-    values, rows = whitened.leading.values, whitened.prepared.free_shape[0]
+    values, rows = whitened.leading.values, whitened.prepared.degrees_of_freedom[0]
     lost = 1 - squared_cosine(values**2, whitened.spectrum.values[len(values) :] ** 2, rows)
     if whitened.prepared.symmetric:
         signed = whitened.spectrum.signed[: len(values)]

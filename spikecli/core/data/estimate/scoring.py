@@ -13,8 +13,8 @@ from dataclasses import replace
 import numpy as np
 
 from spikecli.core.channels.channel import Channel
+from spikecli.core.data.analysis import Assumptions, analyse
 from spikecli.core.data.estimate.pca import principal_components
-from spikecli.core.data.whitened import Assumptions, whiten
 from spikecli.core.types import Floats
 
 _SAMPLE = 100_000
@@ -23,7 +23,7 @@ _SAMPLE = 100_000
 
 def about_first_fit(values: Floats, channel: Channel, known: Assumptions) -> Floats:
     """The scored matrix, in the units of `values`. The channel's own Δ counts for nothing."""
-    first = whiten(values, known._replace(white=False, delta=None))
+    first = analyse(values, known._replace(white=False, delta=None))
     fitted = principal_components(first).denoised.to_array()
     sd: Floats = np.outer(*first.user_scales)
     noisy = ~np.isnan(values) & (sd > 0)

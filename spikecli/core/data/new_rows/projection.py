@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spikecli.core.data.estimate.amp.new_rows import RowDenoiser
 from spikecli.core.data.estimate.fit import Fit
+from spikecli.core.data.estimate.learned import Learned
 from spikecli.core.data.new_rows.columns import ColumnMap
-from spikecli.core.data.new_rows.gaussian_rows import UNBOUNDED, SpikedGaussian
-from spikecli.core.data.new_rows.row_model import RowModel, free_direction
-from spikecli.core.data.new_rows.row_scorer import RowScorer
+from spikecli.core.data.row_model import RowModel
 from spikecli.core.data.whitened import Whitened
+from spikecli.core.linalg.gaussian import UNBOUNDED, SpikedGaussian
 from spikecli.core.linalg.low_rank import project_out
 from spikecli.core.types import Floats
 
@@ -21,13 +22,12 @@ _DEPENDENT = 1e-9
 class Projection:
     """Scores are a centred row in the units of x times `weights`, as those of the fit are.
 
-    If the fit `enlarges` the residuals of a row to make up for its gaps, so does this.
+    As there, the residuals of a row are enlarged to make up for its gaps.
     """
 
     columns: ColumnMap
     rows: RowModel
     weights: Floats
-    enlarges: bool
 
     @staticmethod
     def of(whitened: Whitened, fit: Fit, columns: ColumnMap) -> "Projection":
@@ -36,48 +36,76 @@ class Projection:
         basis = _span(np.hstack([whitened.leading.right, _axes(whitened, fit)]))
         scores = fit.scores[whitened.prepared.rows.kept] / matrix.row_sd[:, None]
         weights = basis @ np.linalg.lstsq(matrix @ basis, scores)[0] / matrix.column_sd[:, None]
-        return Projection(columns, RowModel.of(whitened), weights, whitened.prepared.has_many_gaps)
+        return Projection(columns, RowModel.of(whitened), weights)
 
     def scores(self, values: Floats) -> Floats:
         """(row, component), for rows in the user's columns and units, with NaN in their gaps."""
-        data = self.columns.deviations(self.columns.measured(values))
-        gaps = np.isnan(data)
-        if gaps.any() or self.rows.softening:
+        gaps = np.isnan(data := self.columns.deviations(values))
+        if gaps.any() or self.rows.likelihood.has_heavy_tails:
             rows = self.rows.fit(data)
-            data = rows.filled
-            if self.enlarges:
-                seen = np.maximum(np.sum(~gaps, axis=1, keepdims=True), 1) / gaps.shape[1]
-                data = rows.fitted + (data - rows.fitted) / seen
+            seen = np.maximum(np.sum(~gaps, axis=1, keepdims=True), 1) / gaps.shape[1]
+            data = rows.fitted + (rows.filled - rows.fitted) / seen
         return data @ self.weights
 
 
 @dataclass(frozen=True)
 class PosteriorScores:
-    """Scores under learned priors, which `scorer` gives once a row is divided by its noise."""
+    """Scores under learned priors, in the units of the fit's own.
+
+    PCA's scores are the whitened row times `weights`. `denoiser` gives the left factors that go
+    with the right ones in `detected`. They fill the gaps, and the first few, times `norms`, replace
+    PCA's scores. `coverage` is a typical column's noise sd over the larger one, `column_sd`, that
+    the training matrix had because of its gaps.
+    """
 
     columns: ColumnMap
     rows: RowModel
-    scorer: RowScorer
+    weights: Floats
+    denoiser: RowDenoiser | None
+    detected: Floats
+    norms: Floats
     column_sd: Floats
+    coverage: float
 
     @staticmethod
-    def of(whitened: Whitened, scorer: RowScorer, columns: ColumnMap) -> "PosteriorScores":
+    def of(whitened: Whitened, learned: Learned, columns: ColumnMap) -> "PosteriorScores":
+        matrix, pca, factors = whitened.matrix, learned.pca, learned.factors
+        scores = pca.scores[whitened.prepared.rows.kept] / matrix.row_sd[:, None]
+        left, values, right = whitened.spectrum.leading(max(pca.found, len(pca.loadings)))
+        inverse = 1 / np.where(values > _DEPENDENT * values[0], values, np.inf)
         return PosteriorScores(
-            columns, RowModel.of(whitened), scorer, whitened.noise.scales.columns
+            columns,
+            RowModel.of(whitened),
+            right * inverse @ (left.T @ scores),
+            factors.denoiser if factors else None,
+            factors.right.mean if factors else np.zeros((len(right), 0)),
+            learned.norms,
+            matrix.column_sd,
+            float(np.mean((whitened.noise.scales.columns / matrix.column_sd) ** 2) ** 0.5),
         )
 
     def scores(self, values: Floats) -> Floats:
-        """(row, component), for rows in the user's columns and units, with NaN in their gaps."""
-        data, _, row_sd = self.rows.fit(self.columns.deviations(self.columns.measured(values)))
-        return self.scorer(data / np.outer(row_sd, self.column_sd), row_sd)
+        """(row, component), for rows in the user's columns and units, with NaN in their gaps.
+
+        A training row scores somewhat higher than in the fit, which took off the share that its
+        own noise has in the loadings.
+        """
+        data, _, row_sd = self.rows.fit(self.columns.deviations(values))
+        row_sd = row_sd * self.coverage
+        rows, found = data / np.outer(row_sd, self.column_sd), np.zeros((len(data), 0))
+        if self.denoiser:
+            found = self.denoiser(rows, self.coverage**2 / row_sd, lift=self.coverage**-2)
+        scores = np.where(np.isnan(rows), found @ self.detected.T, rows) @ self.weights
+        scores[:, : len(self.norms)] = found[:, : len(self.norms)] * self.norms
+        return scores * row_sd[:, None]
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class RowDensity:
     """Probabilistic PCA (Tipping and Bishop, 1999) along the components of a fit.
 
-    The modelled columns, centred and over `sd` in the units of x, follow the `law`. Under a
-    constant sum the density is that within the constraint, which takes an `offset`.
+    The modelled columns, centred and over `sd` in the units of x, follow the `law`. Under
+    relations the density is that within them, which takes an `offset`.
     """
 
     columns: ColumnMap
@@ -86,8 +114,8 @@ class Likelihood:
     offset: float
 
     @staticmethod
-    def of(whitened: Whitened, fit: Fit, columns: ColumnMap) -> "Likelihood":
-        matrix, (rows, width) = whitened.matrix, whitened.prepared.free_shape
+    def of(whitened: Whitened, fit: Fit, columns: ColumnMap) -> "RowDensity":
+        matrix, (rows, width) = whitened.matrix, whitened.prepared.degrees_of_freedom
         axes = _span(_axes(whitened, fit))
         _, sizes, rotation = np.linalg.svd(matrix @ axes, full_matrices=False)
         squares, total = sizes**2, matrix.column_squares.sum()
@@ -95,15 +123,16 @@ class Likelihood:
         rest = max(rest, total / UNBOUNDED)
         sd = matrix.column_sd * np.sqrt(rest / rows * np.mean(matrix.row_sd**2))
         loadings = axes @ rotation.T * np.sqrt(np.maximum(squares / rest - 1, 0))
-        free = free_direction(whitened, sd)
-        offset = np.sum(np.log(2 * np.pi * (sd * whitened.prepared.unit) ** 2 @ free**2)) / 2
-        return Likelihood(columns, sd, SpikedGaussian.of(np.hstack([loadings, free])), offset)
+        free = whitened.prepared.baseline.T.basis(sd) * UNBOUNDED**0.5
+        in_units = free * (sd * whitened.prepared.columns.unit)[:, None]
+        offset = np.linalg.slogdet(2 * np.pi * in_units.T @ in_units).logabsdet / 2
+        return RowDensity(columns, sd, SpikedGaussian.of(np.hstack([loadings, free])), offset)
 
     def log_density(self, values: Floats) -> Floats:
         """Of each row's observed entries in the modelled columns, in the user's units."""
-        z = self.columns.deviations(self.columns.relations.completed(values)) / self.sd
-        seen, log_units = ~np.isnan(z), np.log(self.sd * self.columns.prepared.unit)
-        return self.law.condition(z)[1] - seen @ log_units + self.offset * seen.any(axis=1)
+        z = self.columns.deviations(values, keep_wild=True) / self.sd
+        seen, log_units = ~np.isnan(z), np.log(self.sd * self.columns.columns.unit)
+        return (self.law.condition(z)[1] - seen @ log_units + self.offset) * seen.any(axis=1)
 
 
 def restoring_patterns(whitened: Whitened, fit: Fit) -> Floats:
@@ -115,14 +144,14 @@ def restoring_patterns(whitened: Whitened, fit: Fit) -> Floats:
     matrix, prepared = whitened.matrix, whitened.prepared
     scores = fit.scores[prepared.rows.kept] / matrix.row_sd[:, None]
     patterns = matrix.T @ np.linalg.pinv(scores, rtol=_DEPENDENT).T
-    return prepared.restore_directions(patterns * matrix.column_sd[:, None]).T
+    return prepared.columns.restore_directions(patterns * matrix.column_sd[:, None]).T
 
 
 def _axes(whitened: Whitened, fit: Fit) -> Floats:
     """The loadings as unit vectors in the columns of the whitened matrix."""
     prepared, matrix = whitened.prepared, whitened.matrix
     axes = (fit.loadings * fit.column_scale)[:, prepared.columns.kept]
-    axes = project_out(matrix.column_basis, (axes / (prepared.unit * matrix.column_sd)).T)
+    axes = project_out(matrix.column_basis, (axes / (prepared.columns.unit * matrix.column_sd)).T)
     return axes / (np.linalg.norm(axes, axis=0) + 1e-300)
 
 

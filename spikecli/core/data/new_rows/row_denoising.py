@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikecli.core.data.estimate.denoise import Denoised, Kept, spectrum_behind
-from spikecli.core.data.estimate.pca import SignalMixture, line_gains
+from spikecli.core.data.estimate.pca import SignalMixture, shrinkage_by_line
 from spikecli.core.data.new_rows.columns import ColumnMap
-from spikecli.core.data.new_rows.gaussian_rows import UNBOUNDED, SpikedGaussian
-from spikecli.core.data.new_rows.row_model import RowModel
 from spikecli.core.data.rank.spectrum import Spectrum, WholeSpectrum
 from spikecli.core.data.rank.unlinked import Unlinked
+from spikecli.core.data.row_model import RowModel
 from spikecli.core.data.whitened import Whitened
-from spikecli.core.matrix.scaled import Scaled
+from spikecli.core.linalg.gaussian import UNBOUNDED, SpikedGaussian
 from spikecli.core.rmt.shrinkage import population_eigenvalues
 from spikecli.core.types import Floats
 
@@ -44,31 +43,25 @@ class RowShrinker:
 
     @staticmethod
     def of(whitened: Whitened, denoised: Denoised, columns: ColumnMap) -> "RowShrinker":
+        unlinked, rows, whitened = whitened.unlinked, RowModel.of(whitened), denoised.completed
         found, noise_sd = whitened.count.found, whitened.bulk_variance**0.5
-        most = max(int(_AXES_PER_ROW * whitened.prepared.free_shape[0]), found, 1)
-        if denoised.shrunk is None:
-            assert isinstance(denoised.shared, np.ndarray)
-            spectrum, shrunk = _as_shrinkage(whitened, denoised.shared, columns, most)
-        else:
-            spectrum = spectrum_behind(whitened)
-            shrunk = denoised.shrunk[: most if isinstance(spectrum, WholeSpectrum) else found]
+        most = max(int(_AXES_PER_ROW * whitened.prepared.degrees_of_freedom[0]), found, 1)
+        spectrum = spectrum_behind(whitened)
+        shrunk = denoised.shrunk[: most if isinstance(spectrum, WholeSpectrum) else found]
         left, values, right = signal = spectrum.leading(len(shrunk))
         gains, mixture = np.ones((len(right), 0)), None
-        if denoised.shrunk is not None and found and not whitened.is_white:
-            gains = line_gains(whitened, signal.take(np.s_[:found]))[1]
+        if found and not whitened.is_white:
+            gains = shrinkage_by_line(whitened, signal.take(np.s_[:found]))[1]
             mixture = SignalMixture.fit((left * values / noise_sd)[:, :found] ** 2)
         unit, law = _cleaned_law(whitened, spectrum, right)
         kept = np.append(shrunk / (values + 1e-300), np.zeros(len(law.variances) - len(values)))
-        sd, rows = spectrum.matrix.column_sd * unit, RowModel.of(whitened)
+        sd = spectrum.matrix.column_sd * unit
         shrinkage = kept.clip(0, 1), gains, noise_sd / unit, mixture
-        return RowShrinker(
-            columns, rows, sd, law, *shrinkage, denoised.kept.shares, whitened.unlinked
-        )
+        return RowShrinker(columns, rows, sd, law, *shrinkage, denoised.kept.shares, unlinked)
 
     def denoise(self, values: Floats) -> Floats:
         """Rows in the user's columns and units, with NaN in their gaps, cleaned and filled."""
-        measured = self.columns.measured(values)
-        rows = self.rows.fit(deviations := self.columns.deviations(measured))
+        rows = self.rows.fit(deviations := self.columns.deviations(values))
         # As in the fit, the factors are the better at low rank, and the regression on every axis
         # where the spectrum has no end. On real tables their mean is close to the better one.
         filled = (rows.filled / self.sd + self.law.condition(rows.data / self.sd)[0]) / 2
@@ -80,33 +73,23 @@ class RowShrinker:
         patterns[:, :found] *= self.gains
         estimate = np.where(np.isnan(rows.data), filled, coordinates @ patterns.T) * self.sd
         self.rows.unlink(estimate, deviations, self.unlinked)
-        wild = np.nonzero(self.columns.wild_cells(values))
-        shared = self.columns.restore(estimate, measured)
-        result = Kept(self.own, (wild[0], wild[1])).restore(values, shared, np.s_[:])
-        self.columns.relations.enforce(result, np.isnan(values), self.columns.prepared.bounds)
+        columns, wild = self.columns.columns, self.columns.wild_cells(values)
+        # A row may show that an end of a column's range was no limit.
+        (low, high), tame = columns.bounds, np.where(wild, np.nan, values)
+        shared = columns.restore(estimate + self.columns.means)
+        shared = shared.clip(np.fmin(low, tame), np.fmax(high, tame))
+        lines, places = np.nonzero(wild)
+        result = Kept(self.own, (lines, places)).restore(values, shared, np.s_[:])
+        columns.reconcile(result, np.isnan(values), self.rows.column_sd)
         return result
-
-
-def _as_shrinkage(
-    whitened: Whitened, denoised: Floats, columns: ColumnMap, most: int
-) -> tuple[Spectrum, Floats]:
-    """For a fit to many gaps: the spectrum of the filled table, and the values in their place that
-    come closest to the `denoised` one."""
-    prepared, noise = whitened.prepared, whitened.noise
-    estimate = columns.deviations(denoised[prepared.rows.kept]) + columns.means
-    filled = np.where(prepared.seen, noise.data[:], estimate)
-    spectrum = WholeSpectrum(Scaled(filled, *noise.scales, prepared.centring), symmetric=False)
-    left, _, right = spectrum.leading(most)
-    target = Scaled(estimate, *noise.scales, prepared.centring)
-    return spectrum, np.vecdot(left.T, (target @ right).T)
 
 
 def _cleaned_law(
     whitened: Whitened, spectrum: Spectrum, axes: Floats
 ) -> tuple[float, SpikedGaussian]:
     """The cleaned covariance along the leading `axes`, with its mean along all others as the unit
-    of variance, and the root of that unit. Along what a constant sum took out it has no bound."""
-    (samples, width), count = whitened.prepared.free_shape, axes.shape[1]
+    of variance, and the root of that unit. Along what relations leave free it has no bound."""
+    (samples, width), count = whitened.prepared.degrees_of_freedom, axes.shape[1]
     size = np.linalg.norm(spectrum.values) / (samples * width) ** 0.5
     cleaned, rest = population_eigenvalues(spectrum.values[::-1] / size, samples, width)
     variances = np.append(cleaned[::-1], np.full(width - len(cleaned), rest))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spikecli.core.data.noise.residual import Residual
-from spikecli.core.data.noise.scales import Scales, free_shape, same_shape
+from spikecli.core.data.noise.scales import Scales, fit_level, fit_scales
 from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.matrix.difference import DenseDifference
 from spikecli.core.types import Floats
@@ -20,7 +20,8 @@ def average(first: Floats, second: Floats) -> tuple[Floats, float]:
 def replicate_noise(difference: Floats, prepared: Prepared, shape: Scales | None) -> Scales:
     """The noise of one measurement in the units of x: a multiple of `shape`, if that is given."""
     symmetric = prepared.symmetric
-    values = difference[np.ix_(prepared.rows.kept, prepared.columns.kept)] / prepared.unit / 2**0.5
+    values = difference[np.ix_(prepared.rows.kept, prepared.columns.kept)]
+    values /= prepared.columns.unit * 2**0.5
     seen = ~np.isnan(values) & prepared.seen
     if symmetric:
         np.fill_diagonal(seen, False)
@@ -35,10 +36,10 @@ def replicate_noise(difference: Floats, prepared: Prepared, shape: Scales | None
     freedom = np.maximum(counts - (not symmetric), 0)
     formed = DenseDifference.formed(values)
     residual = Residual(formed, seen.sum(axis=1) + 1e-9, freedom + 1e-9, np.maximum(counts, 1))
-    level = same_shape(residual, shape or Scales(*map(np.ones, values.shape)), symmetric)
+    level = fit_level(residual, shape or Scales(*map(np.ones, values.shape)), symmetric)
     if shape is not None:
         return level
-    rows, columns = free_shape(residual, level, symmetric)
+    rows, columns = fit_scales(residual, level, symmetric)[0]
     # Columns that the two do not both show, or in which they agree, take the typical noise.
     shown = symmetric | (values.any(axis=0) & (freedom > 1))
     return Scales(rows, np.where(shown, columns, np.median(columns[shown])))

@@ -15,7 +15,8 @@ _TINY = 1e-300
 class Residual:
     """Data less fit, 0 in gaps, with each line's degrees of freedom and each column's entries.
 
-    The `moments` of a sparse matrix stand in for the higher ones of its residual.
+    The `moments` of a sparse matrix stand in for the higher ones of its residual. `floor` is the
+    least noise variance of each column.
     """
 
     values: Difference
@@ -23,6 +24,7 @@ class Residual:
     column_freedom: Floats
     column_counts: Floats
     moments: Moments | None = None
+    floor: Floats = field(default_factory=lambda: np.zeros(1))
     _squares: dict[bytes, Floats] = field(default_factory=dict, repr=False)
 
     def column_squares(self, row_sd: Floats) -> Floats:
@@ -36,7 +38,15 @@ class Residual:
         """The mean square in units of these scales, per degree of freedom."""
         return float(self.column_squares(row_sd) @ column_sd**-2.0 / self.column_freedom.sum())
 
-    def row_squares(self, column_weights: Floats) -> tuple[Floats, Floats]:
+    def row_variances(self, column_weights: Floats) -> tuple[Floats, Floats]:
+        """Each row's weighted mean square, and the degrees of freedom behind it."""
+        total, evenness = self._row_squares(column_weights)
+        # A row that the fit all but passes through takes its one degree of freedom from the rest.
+        lacking = np.maximum(1 - self.row_freedom, 0)
+        total = total + lacking * total.sum() / self.row_freedom.sum()
+        return total / (self.row_freedom + lacking), even_freedom(self.row_freedom, evenness)
+
+    def _row_squares(self, column_weights: Floats) -> tuple[Floats, Floats]:
         """Each row's weighted sum of squares, and its evenness as `Moments` defines it."""
         if self.moments:
             return self.values.row_squares(column_weights), self.moments.row_evenness
@@ -67,3 +77,8 @@ class Residual:
     def _dense(self) -> DenseDifference:
         assert isinstance(self.values, DenseDifference)
         return self.values
+
+
+def even_freedom(freedom: Floats, evenness: Floats) -> Floats:
+    """Satterthwaite's degrees of freedom, which fall to 3 when one entry makes up the row."""
+    return np.maximum(np.minimum(freedom, 3 * evenness), 1)

@@ -14,7 +14,8 @@ from spikecli.core.data.noise.residual import Residual
 from spikecli.core.data.noise.sparse_columns import NO_SPARSE_COLUMNS, SparseColumns
 from spikecli.core.types import Floats
 
-_FLOOR = 1e-4
+_BELOW_FLOOR = 4
+_QUIETEST = 1e-4
 """The least sd of a column over the median one. It keeps one column from being fitted exactly."""
 ROUNDING = 1e-12
 """The least sd of any column, in its standardised unit: below it lies the arithmetic's noise."""
@@ -30,7 +31,23 @@ class Scales(NamedTuple):
     columns: Floats
 
 
-def same_shape(residual: Residual, old: Scales, symmetric: bool) -> Scales:
+class RowRule(NamedTuple):
+    """From a row's residuals to its sd. Its squares, times the columns' `weights`, are pooled with
+    `freedom` degrees of freedom of the variance `typical`. That over `unit` is believed by `trust`.
+    """
+
+    weights: Floats
+    typical: float
+    freedom: float
+    unit: float = 1.0
+    trust: float = 1.0
+
+    def variances(self, own: Floats, freedom: Floats) -> Floats:
+        pooled = (self.freedom * self.typical + freedom * own) / (self.freedom + freedom)
+        return 1 - self.trust + self.trust * pooled / self.unit
+
+
+def fit_level(residual: Residual, old: Scales, symmetric: bool) -> Scales:
     """The multiple of `old` that fits the residual."""
     least = ROUNDING / np.median(old.rows) / np.median(old.columns)
     factor = max(residual.variance(*old) ** 0.5, least)
@@ -39,26 +56,31 @@ def same_shape(residual: Residual, old: Scales, symmetric: bool) -> Scales:
     return Scales(old.rows, old.columns * factor)
 
 
-def free_shape(
+def fit_scales(
     residual: Residual, old: Scales, symmetric: bool, sparse: SparseColumns = NO_SPARSE_COLUMNS
-) -> Scales:
+) -> tuple[Scales, RowRule | None]:
     """Rows first, against unweighted columns. Alternating the two need not converge."""
     if symmetric:
-        sd = _row_sd(residual, np.ones_like(old.columns))
-        return same_shape(residual, Scales(sd, sd), symmetric)
+        sd = _row_sd(residual, np.ones_like(old.columns))[0]
+        return fit_level(residual, Scales(sd, sd), symmetric), None
     squares = np.maximum(residual.column_squares(np.ones_like(old.rows)), sparse.least_squares)
-    weights = residual.column_freedom / (squares + (ROUNDING * old.columns) ** 2)
-    rows = _row_sd(residual, weights)
-    if np.ptp(rows):
-        trust = _trust_in_rows(residual, old.rows)
-        rows = np.sqrt(1 - trust + trust * rows**2)
+    least = residual.floor * residual.column_freedom + (ROUNDING * old.columns) ** 2
+    rows, rule = _row_sd(residual, residual.column_freedom / np.maximum(squares, least))
+    if rule:
+        rule = rule._replace(trust=_trust_in_rows(residual, old.rows))
+        rows = np.sqrt(1 - rule.trust + rule.trust * rows**2)
         squares = sparse.raised(residual.column_squares(rows), squares)
     # A flat prior on the variance, without which that of a column can collapse by chance.
     prior = 2 * old.columns**2 * (1 - residual.column_freedom / residual.column_counts)
-    columns = np.sqrt(
-        (squares + prior) / np.maximum(residual.column_freedom, _least_freedom(residual))
-    )
-    return Scales(rows, np.maximum(columns, max(_FLOOR * np.median(columns), ROUNDING)))
+    variances = (squares + prior) / np.maximum(residual.column_freedom, _least_freedom(residual))
+    return Scales(rows, above_floor(variances, residual.floor)), rule
+
+
+def above_floor(variances: Floats, floor: Floats) -> Floats:
+    """The columns' sds. If most lie far below their `floor`, the whole numbers are exact."""
+    floor = floor * min(_BELOW_FLOOR * np.median(variances / (floor + 1e-100)), 1)
+    sd = np.sqrt(np.maximum(variances, floor))
+    return np.maximum(sd, max(_QUIETEST * np.median(sd), ROUNDING))
 
 
 def _least_freedom(residual: Residual) -> Floats:
@@ -66,22 +88,13 @@ def _least_freedom(residual: Residual) -> Floats:
     return 2.2 * (1 - residual.column_freedom / residual.column_counts)
 
 
-def _row_sd(residual: Residual, column_weights: Floats) -> Floats:
-    total, evenness = residual.row_squares(column_weights)
-    # Satterthwaite's degrees of freedom, which fall to 3 when one entry makes up the row.
-    freedom = np.minimum(residual.row_freedom, 3 * evenness)
-    # A row that the fit all but passes through makes up its one degree of freedom from the rest.
-    lacking = np.maximum(1 - residual.row_freedom, 0)
-    total += lacking * total.sum() / residual.row_freedom.sum()
-    return _moderated_sd(total / (residual.row_freedom + lacking), np.maximum(freedom, 1))
-
-
-def _moderated_sd(variances: Floats, freedom: Floats) -> Floats:
-    """Empirical Bayes sds with a geometric mean of 1."""
+def _row_sd(residual: Residual, weights: Floats) -> tuple[Floats, RowRule | None]:
+    """Empirical Bayes sds with a geometric mean of 1, and no rule if they are all equal."""
 
     def log_bias(freedom: Floats | float) -> Floats:
         return np.asarray(digamma(freedom / 2) - np.log(freedom / 2))
 
+    variances, freedom = residual.row_variances(weights)
     variances = np.maximum(variances, 1e-6 * variances.mean() + _TINY)
     logs = np.log(variances) - log_bias(freedom)
     # The variance of a log χ² is trigamma, which this series gives to 1% at a tenth of the cost.
@@ -89,11 +102,11 @@ def _moderated_sd(variances: Floats, freedom: Floats) -> Floats:
     chance = np.mean(half**-2 + 1 / (half + 1) + 0.5 / (half + 1) ** 2 + 1 / (6 * (half + 1) ** 3))
     error = ((2 * chance**2 + polygamma(3, half.mean())) / len(logs)) ** 0.5
     if (excess := logs.var() - chance) <= _SIGNIFICANCE * error:
-        return np.ones_like(variances)
+        return np.ones_like(variances), None
     prior = 1 + 2 / excess
-    pooled = np.exp(logs.mean() + log_bias(prior))
-    variances = (prior * pooled + freedom * variances) / (prior + freedom)
-    return np.sqrt(variances / np.exp(np.log(variances).mean()))
+    rule = RowRule(weights, np.exp(logs.mean() + log_bias(prior)), prior)
+    rule = rule._replace(unit=np.exp(np.log(rule.variances(variances, freedom)).mean()))
+    return np.sqrt(rule.variances(variances, freedom)), rule
 
 
 def _trust_in_rows(residual: Residual, row_sd: Floats) -> float:

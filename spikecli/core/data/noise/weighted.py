@@ -1,111 +1,159 @@
-"""A factor model of a matrix with many gaps, by variational Bayes with diagonal covariances.
+"""The factors of a matrix in which a gap has a weight of zero, by variational Bayes.
 
-Scores have the prior N(0, I), and each component's loadings a variance that is learned. One more
-score is fixed at 1, and its loadings are the column means.
+    z_ij = baseline_ij + u_i·v_j + noise        u_i ~ N(0, I),  v_j ~ N(0, diag τ)
+
+Each line has a full posterior covariance: a quiet column correlates a row's scores, and a gap there
+changes all of them. Lines without gaps share theirs, so a complete matrix costs no more than PCA.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from spikecli.core.data.noise.residual import Residual
-from spikecli.core.data.noise.scales import Scales
-from spikecli.core.linalg.conjugate import improve
-from spikecli.core.linalg.low_rank import LowRank
-from spikecli.core.matrix.difference import DenseDifference
+from spikecli.core.linalg.low_rank import LowRank, project_out
+from spikecli.core.matrix.difference import Cells
 from spikecli.core.types import Floats
 
-_NO_MEAN = 1e30
-"""The prior precision that holds the column means at zero."""
+_SPARSE_SHARE = 0.04
+"""Below this share of gaps, sums over them are quicker as sparse products."""
+_FLAT, _ROUNDING = 1e-12, 1e-14
+"""The precision of a flat prior, and the share of a precision that its subtraction can lose."""
 
-_LOUD = 3
 
+class Gaps(NamedTuple):
+    """The `lines` of one side that have gaps, the `others` of the other side, and a matrix over
+    those that is 1 at each gap. `counts` are the entries of every line."""
 
-class Factors(NamedTuple):
-    """Posterior means of both sides, the scores' variances, and the loadings' prior precisions.
-
-    `loadings` and `means` are in the units of x, and `precisions` in those of the noise.
-    """
-
-    scores: Floats
-    score_variances: Floats
-    loadings: Floats
-    means: Floats
-    precisions: Floats
+    lines: Floats
+    others: Floats
+    missing: Any
+    counts: Floats
 
     @staticmethod
-    def start(fit: LowRank, means: Floats, column_sd: Floats) -> "Factors":
-        size = np.sqrt(np.mean(fit.left**2, axis=0)) + 1e-100
-        loadings = fit.right * size
-        variances = np.mean((loadings / column_sd[:, None]) ** 2, axis=0)
-        return Factors(fit.left / size, 0 * fit.left, loadings, means, 1 / (variances + 1e-12))
+    def of_both_sides(cells: Cells, shape: tuple[int, int]) -> tuple["Gaps", "Gaps"]:
+        (rows, across), (columns, down) = (np.unique(side, return_inverse=True) for side in cells)
+        missing = sparse.csr_array(
+            (np.ones(len(across)), (across, down)), (len(rows), len(columns))
+        )
+        if missing.nnz > _SPARSE_SHARE * len(rows) * len(columns):
+            missing = missing.toarray()
+        by_row, by_column = (
+            other - np.bincount(side, minlength=size)
+            for side, size, other in zip(cells, shape, shape[::-1], strict=True)
+        )
+        return Gaps(rows, columns, missing, by_row), Gaps(columns, rows, missing.T, by_column)
+
+
+class Side(NamedTuple):
+    """The posterior of the rows' or the columns' coefficients: their `means`, the covariance that
+    is `shared` by the lines without gaps, and the `own` of each line with some."""
+
+    means: Floats
+    shared: Floats
+    own: Floats
 
     @property
-    def fitted(self) -> LowRank:
-        means = LowRank(np.ones((len(self.scores), 1)), self.means[:, None])
-        return means + LowRank(self.scores, self.loadings)
+    def total(self) -> Floats:
+        """The sum of all the covariances."""
+        return (len(self.means) - len(self.own)) * self.shared + self.own.sum(axis=0)
+
+    def mixed(self, mixing: Floats) -> "Side":
+        """That of the coefficients times `mixing`."""
+        return Side(self.means @ mixing, *(mixing.T @ each @ mixing for each in self[1:]))
+
+    def beside(self, basis: Floats) -> "Side":
+        """With further coefficients that are known."""
+        rank = self.means.shape[1]
+        padded = self.mixed(np.eye(rank, rank + basis.shape[1])) if basis.size else self
+        return padded._replace(means=np.hstack([self.means, basis]))
+
+    def first(self, rank: int) -> "Side":
+        return Side(self.means[:, :rank], self.shared[:rank, :rank], self.own[:, :rank, :rank])
+
+
+class Sweep(NamedTuple):
+    """The `fit` after a sweep, with its components last, what it leaves of each line's degrees of
+    freedom, and the loadings from which the next goes on."""
+
+    fit: LowRank
+    row_freedom: Floats
+    column_freedom: Floats
+    loadings: Side
 
 
 def sweep(
-    x: Floats, seen: Floats, scales: Scales, factors: Factors, with_means: bool
-) -> tuple[Factors, Residual]:
-    """Update the loadings, then the scores."""
-    count, rank = factors.scores.shape
-    column_sd = scales.columns[:, None]
-    z, weights = x / scales.columns, seen / scales.rows[:, None] ** 2
-    loadings, loading_variances = _regress(
-        z.T,
-        weights.T,
-        np.column_stack([factors.loadings, factors.means]) / column_sd,
-        np.column_stack([factors.scores, np.ones(count)]),
-        np.column_stack([factors.score_variances, np.zeros(count)]),
-        np.append(factors.precisions, 0 if with_means else _NO_MEAN),
-    )
-    loadings, means = loadings[:, :rank], loadings[:, rank]
-    # Scores shrunk by a row's whole noise would leave a poor fit, and so confirm that noise.
-    trusted = seen / np.minimum(scales.rows, _LOUD * np.median(scales.rows))[:, None] ** 2
-    scores, score_variances = _regress(
-        z - means, trusted, factors.scores, loadings, loading_variances[:, :rank], 1.0
-    )
-    by_scores = score_variances @ (loadings**2).T
-    by_loadings = np.column_stack([scores**2, np.ones(count)]) @ loading_variances.T
-    freedom = seen * np.maximum(1 - trusted * by_scores, 1e-9)
-    freedom *= np.maximum(1 - weights * by_loadings, 1e-9)
+    z: Floats, seen: Any, gaps: tuple[Gaps, Gaps], bases: tuple[Floats, Floats], loadings: Side
+) -> Sweep:
+    """Update the scores, and then the `loadings`, of a matrix `z` whose noise has variance 1.
+
+    `z` is 0 where it is not `seen`. Each of the two `bases` has a free multiple in every line of
+    the other side. The last columns of `loadings` are those multiples for the first.
+    """
+    (row_basis, column_basis), rank = bases, loadings.means.shape[1] - bases[0].shape[1]
+    target = _less(z, seen, LowRank(row_basis, loadings.means[:, rank:]))
+    loadings = loadings.first(rank)
+    prior = np.append(np.ones(rank), np.full(column_basis.shape[1], _FLAT))
+    scores, by_row, in_column = _regress(target, gaps[0], loadings.beside(column_basis), prior)
+    free, scores = LowRank(scores.means[:, rank:], column_basis), scores.first(rank)
 
     # Sweeps drift only slowly towards white scores and uncorrelated loadings, so go there at once.
-    shift = scores.mean(axis=0) * with_means
-    scores, means = scores - shift, means + loadings @ shift
-    root = np.linalg.cholesky(scores.T @ scores / count + np.diag(score_variances.mean(axis=0)))
-    moment = loadings.T @ loadings / len(means) + np.diag(loading_variances[:, :rank].mean(axis=0))
-    variances, rotation = np.linalg.eigh(root.T @ moment @ root)
-    whitening = np.linalg.solve(root.T, rotation)
-    factors = Factors(
-        scores @ whitening,
-        score_variances @ whitening**2,
-        loadings @ root @ rotation * column_sd,
-        means * scales.columns,
-        1 / np.maximum(variances, 1e-12),
+    scores = scores._replace(means=project_out(row_basis, scores.means))
+    root = np.linalg.cholesky((scores.means.T @ scores.means + scores.total) / len(z))
+    spread = np.diag(np.sqrt(np.diag(loadings.total)))
+    _, sizes, rotation = np.linalg.svd(np.linalg.qr(np.vstack([loadings.means, spread]) @ root).R)
+    scores = scores.mixed(np.linalg.solve(root.T, rotation.T)).beside(row_basis)
+
+    # Sparse loadings get the variance of those that are there, or they would pass for noise.
+    squares = (loadings.means @ root @ rotation.T) ** 2
+    sparse_variances = np.sum(squares**2, axis=0) / (3 * squares.sum(axis=0) + _FLAT)
+    variances = np.maximum(sizes**2 / z.shape[1], sparse_variances) + _FLAT
+    prior = np.append(1 / variances, np.full(row_basis.shape[1], _FLAT))
+    loadings, by_column, in_row = _regress(_less(z, seen, free).T, gaps[1], scores, prior)
+    return Sweep(
+        free + LowRank(scores.means[:, ::-1], loadings.means[:, ::-1]),
+        _freedom(gaps[0].counts, by_row, in_row),
+        _freedom(gaps[1].counts, by_column, in_column),
+        loadings,
     )
-    values = DenseDifference.formed(factors.fitted.subtracted_from(x) * seen)
-    return factors, Residual(values, freedom.sum(axis=1), freedom.sum(axis=0), seen.sum(axis=0))
 
 
-def _regress(
-    z: Floats,
-    weights: Floats,
-    start: Floats,
-    design: Floats,
-    design_variances: Floats,
-    precisions: Floats | float,
-) -> tuple[Floats, Floats]:
-    """Means and variances of each row's coefficients on a `design` that is itself uncertain."""
-    ridge = precisions + weights @ design_variances
-    diagonal = ridge + weights @ design**2
+def _less(z: Floats, seen: Any, part: LowRank) -> Floats:
+    if not part.rank:
+        return z
+    difference = part.subtracted_from(z)
+    return difference if seen is True else np.multiply(difference, seen, out=difference)
 
-    def normal_equations(direction: Floats) -> Floats:
-        fitted = direction @ design.T
-        fitted *= weights
-        return fitted @ design + ridge * direction
 
-    gradient = (weights * (z - start @ design.T)) @ design - ridge * start
-    return improve(normal_equations, start, gradient, diagonal, by_rows=True), 1 / diagonal
+def _regress(z: Floats, gaps: Gaps, other: Side, prior: Floats) -> tuple[Side, Floats, Floats]:
+    """Each line's coefficients on the `other` side's, which are themselves uncertain.
+
+    Also the leverage that this has, summed over each line and over each line of the other side.
+    """
+    design, uncertainty, size = other.means, other.total, len(prior)
+    precision = design.T @ design + uncertainty
+    precision += np.diag(prior := prior + _ROUNDING * np.diag(precision))
+    at_gaps = design[gaps.others]
+    outer = at_gaps[:, :, None] * at_gaps[:, None, :]
+    lost = gaps.missing @ (outer + other.own).reshape(len(outer), size * size)
+    shared = np.linalg.inv(precision)
+    own = np.linalg.inv(precision - lost.reshape(len(lost), size, size))
+    pull = z @ design
+    side = Side(pull @ shared, shared, own)
+    side.means[gaps.lines] = np.matvec(own, pull[gaps.lines])
+
+    by_line = np.full(len(z), size - np.diag(shared) @ prior - np.vdot(shared, uncertainty))
+    flat = own.reshape(len(own), size * size)
+    by_line[gaps.lines] = size - flat @ np.diag(prior).ravel()
+    by_line[gaps.lines] -= flat @ uncertainty.ravel() * gaps.counts[gaps.lines] / len(design)
+    by_other = np.vecdot(design @ side.total, design)
+    by_other[gaps.others] -= np.vecdot(
+        gaps.missing.T @ flat, outer.reshape(len(outer), size * size)
+    )
+    return side, by_line, by_other
+
+
+def _freedom(counts: Floats, own: Floats, others: Floats) -> Floats:
+    """An entry keeps the product of what its row's and its column's regressions leave of it."""
+    counts = np.maximum(counts, 1)
+    return np.maximum(counts - own, 1e-9) * np.maximum(1 - others / counts, 1e-9)

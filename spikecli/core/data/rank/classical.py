@@ -8,9 +8,9 @@ import numpy as np
 from spikecli.core.data.noise.fit import NoiseFit
 from spikecli.core.data.rank.leading import spectrum_of
 from spikecli.core.data.rank.spectrum import Spectrum
-from spikecli.core.data.screen.prepared import Centring, Prepared
+from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.linalg.low_rank import project_out
-from spikecli.core.matrix.scaled import Scaled
+from spikecli.core.matrix.scaled import Baseline, Scaled
 from spikecli.core.rmt.bulk import BulkLaw
 from spikecli.core.rmt.outliers import squared_cosine
 from spikecli.core.types import Floats
@@ -35,15 +35,15 @@ class Classical:
     def of(prepared: Prepared, noise: NoiseFit, loadings: Floats) -> "Classical":
         """`loadings` are those that the model found, in the units of x."""
         x, (height, width) = prepared.x, prepared.shape
-        if prepared.is_sparse:  # its few gaps hold the last fit
+        if prepared.plan.is_sparse:  # its few gaps hold the last fit
             x = noise.data
         elif prepared.has_gaps:
             x = np.where(prepared.seen, x[:], prepared.array.sum(axis=0) / prepared.column_counts)
-        centring = Centring(prepared.centring.rows, np.zeros((width, 0)))
+        centring = Baseline(prepared.baseline.rows, np.zeros((width, 0)))
         sd = np.sqrt(Scaled(x, np.ones(height), np.ones(width), centring).column_squares) + 1e-300
         standardised = Scaled(x, np.ones(height), sd, centring)
         return Classical(
-            spectrum_of(standardised, False, loadings / sd[:, None]), loadings.shape[1]
+            spectrum_of(standardised, prepared, loadings / sd[:, None]), loadings.shape[1]
         )
 
     @cached_property
@@ -83,8 +83,9 @@ class Classical:
 
 
 def _shuffled_limits(z: Floats) -> Floats:
-    """Sorted first, so that the order of the rows has no part in the draws."""
+    """Turned and sorted first, so that signs and the order of rows have no part in the draws."""
     z = z - z.mean(axis=0)
+    z *= np.copysign(1, np.einsum("ij,ij->j", z, np.abs(z)))
     z, rng = np.sort(z / (np.linalg.norm(z, axis=0) + 1e-300), axis=0), np.random.default_rng(0)
     tall = (rng.permuted(z, axis=0) for _ in range(_SHUFFLES))
     squares = [np.linalg.eigvalsh(e.T @ e if len(e) > e.shape[1] else e @ e.T) for e in tall]

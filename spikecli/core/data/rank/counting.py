@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from spikecli.core.data.rank import nulls
-from spikecli.core.data.rank.spectrum import Spectrum
-from spikecli.core.linalg.low_rank import Triplets
-from spikecli.core.matrix.sparse import SparseMatrix
+from spikecli.core.data.rank.spectrum import Spectrum, prominence
+from spikecli.core.linalg.lanczos import ritz_values
+from spikecli.core.linalg.low_rank import Triplets, project_out
+from spikecli.core.matrix.difference import SparseDifference, minus
+from spikecli.core.matrix.sparse import SparseMatrix, random_signs
 from spikecli.core.rmt.outliers import bulk_edge
 from spikecli.core.types import Floats
 
@@ -28,8 +29,8 @@ _WORK, _DRAWS, _MOST_DRAWS = 2e6, 20, 100
 """The test takes at most this many entries times draws, within these numbers of draws."""
 _SURE, _UNLIKELY = 1e-3, 0.25
 """More draws than the least are taken only while a p-value lies between these."""
-_LARGE, _LARGE_DRAWS = 1e6, 6
-"""With more entries, fewer draws may settle the next component, and the others wait."""
+_FEW_DRAWS = 6
+"""In a large matrix so many may settle the next component, and the others wait."""
 _BOUND_MARGIN, _BEYOND_BOUND = 1.1, 1e-6
 _PLAINLY_IN, _PLAINLY_OUT, _FEW_DRAWS_MARGIN = 1, 8, 40
 """Scores at which the draws so far settle a large matrix's next component. The last, over the
@@ -39,6 +40,12 @@ _TINY_SCATTER, _LEAST_SCATTER = 1e-4, 0.5
 """Floors on a null's sd: over its mean, and over Tracy–Widom's. A null that one loud row sets
 hardly moves with the signs, and the least difference from it would pass."""
 GAP_VALUES, _GAP_RATIO = 5, 2
+_DIRECT_SIDE, _GRAM_SIDE = 70, 700
+"""Up to these sizes a dense eigensolver, and then Lanczos on the Gram matrix, are the quickest."""
+_MOST_STRETCH = 4
+"""Of a row's squares. One that has next to no stored entries keeps part of its share unused."""
+_SYMMETRIC_STRETCHES = 4
+_TINY = 1e-30
 
 
 class Test(NamedTuple):
@@ -54,20 +61,26 @@ def level(index: int | Floats) -> Floats:
 
 
 def test_residual(
-    spectrum: Spectrum, fit: Triplets, slopes: Floats | None, rng: np.random.Generator
+    spectrum: Spectrum,
+    fit: Triplets,
+    slopes: Floats | None,
+    drift: float,
+    few_draws: bool,
+    rng: np.random.Generator,
 ) -> Test:
     """Test each value beyond the `fit` against the top of the residual under random signs."""
     matrix, rank = spectrum.matrix, len(fit.values)
     column_squares = matrix.column_squares_less(fit.times())
     total = float(column_squares.sum()) + 1e-300
-    shares = spectrum.prominences[rank:] ** 2 / total
-    tops = nulls.top_shares(spectrum, fit, slopes, rng)
+    # Scales that still move leave about twice their `drift` in a value, and as much may follow.
+    shares = spectrum.prominences[rank:] ** 2 / total / (1 + 4 * drift)
+    tops = _top_shares(spectrum, fit, slopes, rng)
     rows, columns = (side - rank for side in matrix.x.shape)
     edge = bulk_edge(rows, columns)
     unit = (rows**-0.5 + columns**-0.5) ** (1 / 3) / edge
     # A symmetric matrix has two edges, each of which scatters further than a singular value's.
     scatter = _TRACY_WIDOM_SD * unit * 2 ** (spectrum.symmetric / 3)
-    if matrix.x.size <= _LARGE:
+    if not few_draws:
         # A share has no room to scatter as it nears 1, as it does in a tiny matrix.
         least = _LEAST_SCATTER * scatter * (1 - edge**2 / (rows * columns))
         p_values, typical = against_null(shares, tops, matrix.x.size, max(least, _TINY_SCATTER))
@@ -97,7 +110,7 @@ def _against_few(shares: Floats, draws: Iterator[float], scatter: float) -> tupl
         count, mean = len(null), float(np.mean(null))
         sd = max(scatter * mean, np.std(null, ddof=int(count > 1))) * (1 + 1 / count) ** 0.5
         scores = (shares - mean) / sd
-        if count < _LARGE_DRAWS:
+        if count < _FEW_DRAWS:
             if not _PLAINLY_IN <= scores[0] <= _PLAINLY_OUT + _FEW_DRAWS_MARGIN / count**2:
                 return _gamma_tail(scores), mean
             continue
@@ -116,13 +129,12 @@ def against_null(
 
     The null's sd is taken to be at least `scatter` times its mean.
     """
-    large = entries > _LARGE
-    least, most = _LARGE_DRAWS if large else _DRAWS, np.clip(_WORK / entries, _DRAWS, _MOST_DRAWS)
+    most = np.clip(_WORK / entries, _DRAWS, _MOST_DRAWS)
     null: list[float] = []
     for draw in draws:
         null.append(draw)
-        if len(null) >= least:
-            p_values = _p_values(values[: 1 if large else None], null, scatter)
+        if len(null) >= _DRAWS:
+            p_values = _p_values(values, null, scatter)
             if len(null) >= most or not np.any((p_values > _SURE) & (p_values < _UNLIKELY)):
                 break
     return _p_values(values, null, scatter), float(np.mean(null))
@@ -155,3 +167,91 @@ def count_clear(values: Floats, found: int) -> int:
         gaps = np.flatnonzero(-np.diff(squares[: most + 1]) >= -_GAP_RATIO * slope)
         count = int(gaps[-1]) + 1 if gaps.size else 0
     return count
+
+
+def _top_shares(
+    spectrum: Spectrum, fit: Triplets, slopes: Floats | None, rng: np.random.Generator
+) -> Iterator[float]:
+    """Draws of the top squared singular value, over the sum of squares."""
+    if isinstance(spectrum.matrix.x, SparseMatrix):
+        yield from _of_stored_entries(spectrum, fit, rng)
+    for flipped in flipped_residuals(spectrum, fit, slopes, rng):
+        total = float(np.vecdot(flipped, flipped).sum(dtype=float))
+        yield _top_square(flipped, spectrum, rng) / max(total, _TINY)
+
+
+def flipped_residuals(
+    spectrum: Spectrum, fit: Triplets, slopes: Floats | None, rng: np.random.Generator
+) -> Iterator[Floats]:
+    """The residual under random signs and in any unit, with the fit's directions removed again."""
+    matrix = spectrum.matrix
+    left, right = (basis.astype(np.float32) for basis in _removed(spectrum, fit))
+    by_row, by_column = matrix.freedom(fit)
+    sizes = matrix.residual(fit.times())
+    sizes *= by_row[:, None] ** -0.5 / max(sizes.max(), -sizes.min())
+    sizes = sizes.astype(np.float32)
+    sizes /= np.sqrt(by_column).astype(np.float32)
+    slopes = None if slopes is None else slopes.astype(np.float32)
+    while True:
+        signs = random_signs(sizes.size, rng).reshape(sizes.shape)
+        flipped = sizes * (signs * signs.T if spectrum.symmetric else signs)
+        if slopes is not None:  # a softened residual takes up the fit's error by its slope
+            flipped -= slopes * (left @ (left.T @ flipped))
+            flipped -= slopes * (flipped @ right @ right.T)
+        flipped -= np.dot(left, left.T @ flipped)
+        flipped -= np.dot(flipped @ right, right.T)
+        yield flipped
+
+
+def _removed(spectrum: Spectrum, fit: Triplets) -> tuple[Floats, Floats]:
+    matrix = spectrum.matrix
+    return np.hstack([matrix.row_basis, fit.left]), np.hstack([matrix.column_basis, fit.right])
+
+
+def _top_square(matrix: Floats, spectrum: Spectrum, rng: np.random.Generator) -> float:
+    wide = matrix if len(matrix) <= matrix.shape[1] else matrix.T
+    side, symmetric = len(wide), spectrum.symmetric
+    start = rng.standard_normal(side, dtype=np.float32)
+    if not symmetric and side > _GRAM_SIDE:
+        return float(ritz_values(lambda x: wide @ (x @ wide), start, spectrum.steps)[-1])
+    square = matrix if symmetric else wide @ wide.T
+    if side <= _DIRECT_SIDE:
+        return _top(np.linalg.eigvalsh(square), side, symmetric)
+    return _top(ritz_values(square.dot, start, spectrum.steps), side, symmetric)
+
+
+def _top(eigenvalues: Floats, side: int, symmetric: bool) -> float:
+    return float(prominence(eigenvalues, side).max() ** 2 if symmetric else eigenvalues[-1])
+
+
+def _of_stored_entries(
+    spectrum: Spectrum, fit: Triplets, rng: np.random.Generator
+) -> Iterator[float]:
+    """Only the stored entries get signs. They are stretched to take up the squares of the zeros."""
+    residual, symmetric = minus(spectrum.matrix.formed(), fit.times()), spectrum.symmetric
+    assert isinstance(residual, SparseDifference)
+    stored = residual.matrix.combined(residual.fit, np.subtract)
+    (height, width), squares = stored.shape, stored.mapped(np.square, 2)
+    row_totals = residual.row_squares(np.ones(width))
+    if symmetric:
+        rows = np.ones(height)
+        for _ in range(_SYMMETRIC_STRETCHES):
+            rows = np.sqrt(rows * np.minimum(row_totals / (squares @ rows + _TINY), _MOST_STRETCH))
+        columns = rows
+    else:
+        columns = residual.column_squares(np.ones(height)) / (squares.T @ np.ones(height) + _TINY)
+        rows = np.minimum(row_totals / (squares @ columns + _TINY), _MOST_STRETCH)
+    by_row, by_column = spectrum.matrix.freedom(fit)
+    tall = stored.scaled(np.sqrt(rows / by_row), np.sqrt(columns / by_column))
+    left, right = _removed(spectrum, fit)
+    if height < width:
+        tall, left, right = tall.T, right, left
+
+    def product(vector: Floats) -> Floats:
+        image = project_out(left, tall @ project_out(right, vector))
+        return image if symmetric else project_out(right, tall.T @ image)
+
+    while True:
+        stored.flip_signs(symmetric, rng)
+        values = ritz_values(product, rng.standard_normal(len(right)), spectrum.steps)
+        yield _top(values, len(right), symmetric) / row_totals.sum()

@@ -7,18 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from spikecli.core.data.rank.spectrum import Spectrum, WholeSpectrum
+from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.linalg.lanczos import ritz_pairs, steps_for
 from spikecli.core.linalg.low_rank import Triplets, orthonormal, project_out
 from spikecli.core.matrix.scaled import Scaled
-from spikecli.core.matrix.sparse import Matrix, SparseMatrix
 from spikecli.core.types import Floats
 
-LARGE_SIDE = 1000
-"""Up to this many rows or columns, whichever are fewer, every value is computed."""
 _LARGE_RANK_SHARE = 0.02
 """Beyond this rank, finding components a few at a time costs more than computing all."""
-MOST_DECOMPOSED = 4000
-"""A shorter side beyond which all values would take many seconds in each round."""
 _STEPS_PER_CUBE_ROOT, _LEAST_STEPS = 2, 5
 _STEPS_PER_COMPONENT = 1.5
 """A spectrum that has shown many components will show many more, each for a few steps."""
@@ -32,18 +28,12 @@ _NUDGE = 0.1
 """The noise in ARPACK's start, which lets it find what the guesses lack."""
 
 
-def can_decompose(x: Matrix) -> bool:
-    """Whether all values can be computed in every round, if the rank comes to need that."""
-    return not isinstance(x, SparseMatrix) and min(x.shape) <= MOST_DECOMPOSED
-
-
-def spectrum_of(matrix: Scaled, symmetric: bool, known: Floats) -> Spectrum:
+def spectrum_of(matrix: Scaled, prepared: Prepared, known: Floats) -> Spectrum:
     """`known` are the right vectors of the components so far."""
-    side = min(matrix.x.shape)
-    is_cheaper = side <= LARGE_SIDE or known.shape[1] >= _LARGE_RANK_SHARE * side
-    if is_cheaper and can_decompose(matrix.x):
-        return WholeSpectrum(matrix, symmetric)
-    return LeadingSpectrum(matrix, symmetric, known)
+    plan, is_high_rank = prepared.plan, known.shape[1] >= _LARGE_RANK_SHARE * min(prepared.shape)
+    if plan.can_decompose and (is_high_rank or not plan.has_long_sides):
+        return WholeSpectrum(matrix, prepared.symmetric)
+    return LeadingSpectrum(matrix, prepared.symmetric, known)
 
 
 class _Pairs(NamedTuple):

@@ -12,7 +12,6 @@ import numpy as np
 from spikecli.core.data.noise.fit import NoiseFit, scaled_matrix
 from spikecli.core.data.noise.scales import Scales
 from spikecli.core.data.rank.counting import MOST_UNCLEAR
-from spikecli.core.data.rank.leading import can_decompose
 from spikecli.core.data.rank.spectrum import Spectrum, WholeSpectrum
 from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.matrix.entries import sample_rows
@@ -32,7 +31,7 @@ louder column has a signal of its own, as the unweighted volume of a diffusion s
 _MOST_DISTANCE, _MOST_EDGE_EXCESS = 0.03, 0.03
 _TIGHTER = 0.9
 """The ceiling of noise alone can fall a little below its variance, but not to this share of it."""
-_MOST_TIES = 0.5
+_MOST_TIES, _GAPS_WITHOUT_BOUND = 0.5, 0.1
 _RANK_MARGIN = 2
 """An ordered eigenvalue of noise strays from its quantile by less than so many ranks."""
 _LEAST_WINDOW, _WINDOW_SHARE = 12, 0.05
@@ -52,10 +51,11 @@ class NoiseLevel(NamedTuple):
     share: float = 1.0
     shown: Floats | float = 1.0
     is_low_rank: bool = False
+    known_delta: float | None = None
 
     @property
     def is_known(self) -> bool:
-        return self.source in ("given", "replicate")
+        return self.known_delta is not None
 
     @property
     def of_one_measurement(self) -> Floats | float:
@@ -63,9 +63,31 @@ class NoiseLevel(NamedTuple):
         return self.variance * self.shown / self.share
 
 
-def mean_square(scales: Scales, unit: Floats) -> float:
-    """The noise variance of an entry in the user's units, averaged over the matrix."""
-    return float(np.mean(scales.rows**2) * np.mean((scales.columns * unit) ** 2))
+def mean_square(scales: Scales, prepared: Prepared) -> float:
+    """The noise variance of an entry, averaged over the columns that the others leave free."""
+    columns = np.delete(scales.columns, prepared.columns.relations.pivots)
+    return float(np.mean(scales.rows**2) * np.mean(columns**2))
+
+
+def in_user_units(prepared: Prepared, noise: NoiseFit) -> Scales:
+    """The fitted scales, less the share of each column's noise that its relations rule out."""
+    rows, columns = noise.scales
+    tied = prepared.baseline.T.basis(columns) * (not prepared.symmetric)
+    return Scales(
+        rows, columns * prepared.columns.unit * np.sqrt(np.abs(1 - np.vecdot(tied, tied)))
+    )
+
+
+def as_known(
+    delta: float, source: Source, share: float, prepared: Prepared, noise: NoiseFit
+) -> NoiseLevel:
+    """From the mean variance `delta` of one measurement, of which the matrix has this `share`."""
+    variance = share * delta / mean_square(in_user_units(prepared, noise), prepared)
+    if noise.likelihood.has_heavy_tails and variance > noise.variance:  # the weights took the rest
+        return NoiseLevel(
+            noise.variance, source, share * noise.variance / variance, known_delta=delta
+        )
+    return NoiseLevel(variance, source, share, known_delta=delta)
 
 
 def from_spectrum(
@@ -82,7 +104,7 @@ def from_spectrum(
     variance = noise.variance if is_low_rank else _ceiling(spectrum, prepared, noise.variance)
     if is_low_rank and (prepared.symmetric or not noise.is_free):
         return NoiseLevel(variance, "bulk", is_low_rank=True)
-    units = noise.scales.columns * prepared.unit
+    units = in_user_units(prepared, noise).columns
     units = np.ones_like(units) if prepared.symmetric else units / np.median(units)
     # A column's fitted variance scatters the more, the more closely the fit follows it.
     freedom = np.maximum(prepared.column_counts - found, 1) * (1 - noise.leverage) ** 2
@@ -91,38 +113,48 @@ def from_spectrum(
     if is_low_rank and len(units) >= _LEAST_UNEQUAL_COLUMNS:
         scatter = np.maximum(scatter, np.ptp(np.quantile(np.log(units**2), [0.25, 0.75])) / 1.35)
     else:
-        common = _common_variance(spectrum, prepared, noise, units) if found else None
+        common = _common_variance(spectrum, prepared, noise) if found else None
     if common is None:
         return NoiseLevel(variance, "ceiling", is_low_rank=is_low_rank)
     shown = np.exp(
         np.minimum(_SCATTERS * scatter + np.log(common / variance) - 2 * np.log(units), 0)
     )
+    # A total has the noise of its parts, and a relation survives only if they all keep one share.
+    shown[prepared.columns.relations.pivots] = 1
+    for terms in prepared.columns.relations.terms.T:
+        shown[terms != 0] = shown[terms != 0].min()
     return NoiseLevel(variance, "bulk", shown=shown, is_low_rank=is_low_rank)
 
 
-def _common_variance(
-    spectrum: Spectrum, prepared: Prepared, noise: NoiseFit, units: Floats
-) -> float | None:
-    """That of a bulk of white noise in the matrix as it came, if it has one.
-
-    `units` are the columns' fitted scales in the user's units, over their median.
-    """
-    if not can_decompose(prepared.x):
+def _common_variance(spectrum: Spectrum, prepared: Prepared, noise: NoiseFit) -> float | None:
+    """That of a bulk of white noise in the matrix as it came, if it has one, in units of the
+    median column's scale."""
+    if not prepared.plan.can_decompose:
         return None
     if noise.is_free and not prepared.symmetric:
         data = np.where(prepared.seen, prepared.array, noise.data[:])
-        plain = Scales(np.ones(len(data)), noise.scales.columns / units)
-        spectrum = WholeSpectrum(
-            scaled_matrix(prepared, replace(noise, data=data, scales=plain)), False
+        matrix, (rows, _) = scaled_matrix(prepared, replace(noise, data=data)), noise.scales
+        # A total has no noise of its own, so it is left out. A constant sum has no total.
+        relations, common = (
+            prepared.columns.relations,
+            np.median(noise.scales.columns * prepared.columns.unit),
         )
-    return bulk_variance(spectrum.whole().signed, prepared.free_shape, prepared.symmetric)
+        sd = common / prepared.columns.unit
+        sd[relations.pivots[np.any(relations.terms < 0, axis=0)]] *= 1e6
+        plain = replace(
+            matrix,
+            row_sd=matrix.row_sd / rows,
+            column_sd=matrix.column_sd * sd / noise.scales.columns,
+        )
+        spectrum = WholeSpectrum(plain, False)
+    return bulk_variance(spectrum.whole().signed, prepared.degrees_of_freedom, prepared.symmetric)
 
 
 def _leaves_a_bulk(
     spectrum: Spectrum, prepared: Prepared, noise: NoiseFit, found: int, clear: int
 ) -> bool:
     """Whether the components stand clear, and the rest follows the law of noise."""
-    shorter, longer = sorted(side - found for side in prepared.free_shape)
+    shorter, longer = sorted(side - found for side in prepared.degrees_of_freedom)
     if not clear or found - clear > MOST_UNCLEAR or shorter < max(_LEAST_BULK, found):
         return False
     bulk = spectrum.signed[found:]
@@ -139,9 +171,10 @@ def _ceiling(spectrum: Spectrum, prepared: Prepared, fitted: float) -> float:
     if not isinstance(spectrum, WholeSpectrum):  # the bound needs the lowest values
         return fitted
     # It is for dense noise: sparse entries and filled gaps crowd the spectrum near zero.
-    if prepared.has_many_gaps or np.mean(sample_rows(prepared.array) == 0) > _MOST_TIES:
+    if np.mean(sample_rows(prepared.array) == 0) > _MOST_TIES:
         return fitted
-    ceiling = _spectral_ceiling(spectrum, prepared.free_shape)
+    ceiling = _spectral_ceiling(spectrum, prepared.degrees_of_freedom)
+    ceiling += fitted * len(prepared.gaps[0]) / prepared.x.size / _GAPS_WITHOUT_BOUND
     return ceiling if 0 < ceiling < _TIGHTER * fitted else fitted
 
 

@@ -11,17 +11,13 @@ from spikecli.core.data.noise.fit import NoiseFit, fit_noise, scaled_matrix
 from spikecli.core.data.noise.scales import Scales
 from spikecli.core.data.rank import counting, second_look
 from spikecli.core.data.rank.counting import count_clear
-from spikecli.core.data.rank.leading import can_decompose, spectrum_of
-from spikecli.core.data.rank.sparse_components import sparse_components
+from spikecli.core.data.rank.leading import spectrum_of
 from spikecli.core.data.rank.spectrum import Spectrum, WholeSpectrum
 from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.linalg.low_rank import LowRank
 from spikecli.core.rmt.outliers import bulk_edge
 from spikecli.core.types import Floats
 
-MOST_COUNTED = 100
-"""The components that are counted by default in a matrix that is too large to decompose. Text and
-cells often have a continuum of thousands, and the work grows as the square of their number."""
 _PLAIN_GAP = 1.1
 """In a large matrix, values in this ratio are far apart under any fitted scales."""
 _TINY_RANK = 3
@@ -53,13 +49,12 @@ class _Earlier(NamedTuple):
     """The spectrum of a round, without its vectors."""
 
     values: Floats
-    is_exact: bool
     scales: Scales
 
     @staticmethod
     def of(spectrum: Spectrum) -> "_Earlier":
         scales = Scales(spectrum.matrix.row_sd, spectrum.matrix.column_sd)
-        return _Earlier(spectrum.values, spectrum.is_exact, scales)
+        return _Earlier(spectrum.values, scales)
 
 
 class _Round(NamedTuple):
@@ -68,81 +63,138 @@ class _Round(NamedTuple):
     noise: NoiseFit
     spectrum: Spectrum
     test: counting.Test
+    rank: int
+
+    @property
+    def more(self) -> int:
+        """How many further components pass."""
+        p_values = self.test.p_values
+        return int(np.sum(p_values <= counting.level(self.rank + np.arange(len(p_values)))))
+
+    def noise_beside(self, count: int, prepared: Prepared) -> NoiseFit:
+        """With the level that `count` components leave. From a higher one, the priors of a small
+        matrix could shrink them away."""
+        values, (rows, columns) = self.spectrum.values, prepared.degrees_of_freedom
+        if prepared.plan.route != "whole" or not self.spectrum.is_exact:
+            return self.noise
+        left, before = (
+            np.sum(values[rank:] ** 2) / max((rows - rank) * (columns - rank), 1)
+            for rank in (count, self.rank)
+        )
+        factor, (row_sd, column_sd) = max(left / before, 1e-24) ** 0.5, self.noise.scales
+        scales = (
+            Scales(row_sd * factor**0.5, column_sd * factor**0.5)
+            if prepared.symmetric
+            else Scales(row_sd, column_sd * factor)
+        )
+        return replace(self.noise, scales=scales)
+
+    def components(self, count: int) -> LowRank:
+        """The leading ones, in the units of x."""
+        return self.spectrum.matrix.unscaled(self.spectrum.guesses(count).times())
 
 
 def fit_rank(
     prepared: Prepared, noise: NoiseFit, most: int, on_round: Callable[[int], None]
 ) -> tuple[NoiseFit, Spectrum, Count]:
     """`most` is the limit on the count, if the matrix is too large to decompose."""
-    most = min(prepared.shape) if can_decompose(prepared.x) else most
+    most = min(prepared.shape) if prepared.plan.can_decompose else most
+    if prepared.symmetric or prepared.plan.route != "whole":
+        return _search(prepared, noise, most, on_round)
+    order, signs = prepared.standard_order
+    rearranged = prepared.rearranged(order, signs), noise.rearranged(order, signs)
+    noise, _, count = _search(*rearranged, most, on_round)
+    noise = noise.rearranged(np.argsort(order), signs)
+    return noise, _spectrum(prepared, noise, count.found).settled(count.found), count
+
+
+def _search(
+    prepared: Prepared, noise: NoiseFit, most: int, on_round: Callable[[int], None]
+) -> tuple[NoiseFit, Spectrum, Count]:
+    """The least rank whose residual passes for noise."""
     start, rng = LowRank.zero(*prepared.shape), np.random.default_rng(0)
-    passed, for_clear = np.zeros(0), None
+    passed, for_clear, least = np.zeros(0), None, 0
+
+    def at_rank_of(start: LowRank, noise: NoiseFit) -> _Round:
+        return _round(prepared, fit_noise(prepared, noise, start), start.rank, most, rng)
+
     while True:
-        found = start.rank
-        last = _round(prepared, fit_noise(prepared, noise, start), found, most, rng)
+        last = at_rank_of(start, noise)
+        # Signal times a pattern of gaps has a higher rank than the signal, so too many can pass.
+        while not last.more and last.rank > least and prepared.plan.route == "whole":
+            if (lower := at_rank_of(last.components(last.rank - 1), last.noise)).more:
+                break
+            last, start = lower, lower.components(lower.rank)
+        found, p_values, more, passed = (
+            last.rank,
+            last.test.p_values,
+            last.more,
+            passed[: last.rank],
+        )
         # Columns' scales fitted beside components that are not clear would open a gap below them.
         if not for_clear or prepared.symmetric or count_clear(for_clear.values, found) == found:
             for_clear = _Earlier.of(last.spectrum)
-        p_values = last.test.p_values
-        more = int(np.sum(p_values <= counting.level(found + np.arange(len(p_values)))))
         if not more and (second := _second_look(prepared, last, start, most, rng)):
             last, more = second, 1
             for_clear = for_clear if found else _Earlier.of(last.spectrum)
-        components, chances = last.spectrum.guesses(found + more).times(), last.test.p_values[:more]
-        clear = found if more else _count_clear(for_clear, last.spectrum, found)
+        start, chances, least = last.components(found + more), last.test.p_values[:more], found + 1
+        clear = found if more else _count_clear(prepared, for_clear.scales, last.spectrum, found)
         # In a continuum, a few more components on a few columns would be an arbitrary choice.
-        if not more and found - clear <= counting.MOST_UNCLEAR:
-            hidden, chances = sparse_components(
+        if not (more or prepared.plan.is_sparse) and found - clear <= counting.MOST_UNCLEAR:
+            hidden, chances = second_look.sparse_components(
                 last.noise, last.spectrum, found, len(p_values), rng
             )
-            components += hidden
+            start, least = start + last.spectrum.matrix.unscaled(hidden), found + hidden.rank
         if not chances.size:
             break
-        noise, passed = last.noise, np.append(passed, chances)
-        start = last.spectrum.matrix.unscaled(components)
+        noise, passed = last.noise_beside(found + more, prepared), np.append(passed, chances)
         on_round(start.rank)
     p_values = np.maximum.accumulate(np.append(passed, p_values))
     spectrum = last.spectrum.settled(found)
     return last.noise, spectrum, Count(found, clear, p_values, last.test.edge, found == most)
 
 
-def _count_clear(earlier: _Earlier, spectrum: Spectrum, found: int) -> int:
-    """In the `earlier` spectrum. If only its first values were computed, it gets more of them."""
-    if earlier.is_exact or not found:
-        return count_clear(earlier.values, found)
-    if spectrum.values[found - 1] > _PLAIN_GAP * spectrum.values[found:].max(initial=0):
+def _count_clear(prepared: Prepared, earlier: Scales, spectrum: Spectrum, found: int) -> int:
+    """In the spectrum of the last round's matrix under the `earlier` scales."""
+    rest = spectrum.values[found:].max(initial=0)
+    if not found or (not spectrum.is_exact and spectrum.values[found - 1] > _PLAIN_GAP * rest):
         return found
-    last, (rows, columns) = spectrum.matrix, earlier.scales
+    last, (rows, columns) = spectrum.matrix, earlier
     known = spectrum.guesses(found).right * (last.column_sd / columns)[:, None]
-    again = spectrum_of(replace(last, row_sd=rows, column_sd=columns), spectrum.symmetric, known)
+    again = spectrum_of(replace(last, row_sd=rows, column_sd=columns), prepared, known)
     return count_clear(again.settled(found + counting.GAP_VALUES).values, found)
 
 
 def without_rank(prepared: Prepared, noise: NoiseFit) -> tuple[NoiseFit, Spectrum, Count]:
     """The whole spectrum of a complete matrix whose noise is known, with nothing counted."""
     spectrum = WholeSpectrum(scaled_matrix(prepared, noise), prepared.symmetric)
-    rows, columns = prepared.free_shape
+    rows, columns = prepared.degrees_of_freedom
     variance = float(spectrum.signed @ spectrum.signed) / (rows * columns)
     return replace(noise, variance=variance), spectrum, Count(0, 0, np.zeros(0), np.nan)
+
+
+def _spectrum(prepared: Prepared, noise: NoiseFit, found: int) -> Spectrum:
+    matrix, loadings = scaled_matrix(prepared, noise), noise.fitted.right
+    known = loadings[:, loadings.shape[1] - found :] / matrix.column_sd[:, None]
+    return spectrum_of(matrix, prepared, known)
 
 
 def _round(
     prepared: Prepared, noise: NoiseFit, found: int, most: int, rng: np.random.Generator
 ) -> _Round:
-    matrix, loadings = scaled_matrix(prepared, noise), noise.fitted.right
-    known = loadings[:, loadings.shape[1] - found :] / matrix.column_sd[:, None]
-    spectrum = spectrum_of(matrix, prepared.symmetric, known)
-    rows, columns = prepared.free_shape
+    spectrum, (rows, columns) = _spectrum(prepared, noise, found), prepared.degrees_of_freedom
     # Ledermann's bound: so many factors fit any covariance.
     most = min(most, min(rows, columns) - 1, ceil(columns + 0.5 - (2 * columns + 0.25) ** 0.5))
     edge = bulk_edge(rows - found, columns - found) * noise.variance**0.5
     exact = int(np.sum(spectrum.values > _VANISHED * spectrum.values[0]))
     if found >= most or noise.is_exact:
-        return _Round(noise, spectrum, counting.Test(np.zeros(0), edge))
+        return _Round(noise, spectrum, counting.Test(np.zeros(0), edge), found)
     if found < exact <= len(spectrum.values) / 2 <= _TINY_RANK:
-        return _Round(noise, spectrum, counting.Test(np.zeros(exact - found), edge))
-    test = counting.test_residual(spectrum, spectrum.guesses(found), noise.slopes, rng)
-    return _Round(noise, spectrum, test._replace(p_values=test.p_values[: most - found]))
+        return _Round(noise, spectrum, counting.Test(np.zeros(exact - found), edge), found)
+    test = counting.test_residual(
+        spectrum, spectrum.guesses(found), noise.slopes, noise.drift, prepared.plan.few_draws, rng
+    )
+    return _Round(noise, spectrum, test._replace(p_values=test.p_values[: most - found]), found)
 
 
 def _second_look(

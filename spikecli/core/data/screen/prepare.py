@@ -3,18 +3,24 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from spikecli.core.data.findings import Code, Finding
-from spikecli.core.data.screen import redundancy, wild
-from spikecli.core.data.screen.prepared import Centring, Prepared, Selection, are_many
+from spikecli.core.data.plan import Plan, make_plan
+from spikecli.core.data.screen import redundancy, relations, wild
+from spikecli.core.data.screen.prepared import Columns, Prepared, Selection
+from spikecli.core.data.screen.relations import Relations
 from spikecli.core.data.screen.symmetric import is_graph
-from spikecli.core.matrix.entries import Entries, Found
+from spikecli.core.matrix.difference import NO_CELLS
+from spikecli.core.matrix.entries import CellValues, DenseEntries, Entries
+from spikecli.core.matrix.scaled import Baseline
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
 
 LEAST_ROWS, LEAST_COLUMNS = 3, 2
-_LEAST_COMPLETE_ROWS = 5
+_LEAST_SIZE = 1e-100
+"""The variance of a smaller column, times that of its noise, is no float64."""
+_MOST_FLOOR = 1 / 3
+"""Of a column's variance. It is what the floor comes to for a fair coin."""
 
 
 def prepare(
@@ -23,6 +29,7 @@ def prepare(
     center: bool | None = None,
     white: bool = False,
     merge_columns: bool = True,
+    plan: Plan | None = None,
 ) -> Prepared:
     """Set aside what is not a measurement, count repeated lines once, and standardise.
 
@@ -32,20 +39,85 @@ def prepare(
     findings: list[Finding] = []
     if symmetric and entries.gaps[0].size:
         entries = entries.mirrored()
-    graph = symmetric and center is not False and is_graph(entries)
-    wild_cells = Found.joined([])
-    if not graph:
+    graph, wild_cells = (
+        symmetric and center is not False and is_graph(entries),
+        CellValues.joined([]),
+    )
+    if graph:
+        findings.append(Finding("graph"))
+    else:
         entries, wild_cells = _without_wild_cells(entries, symmetric, white, findings)
-    if symmetric and not _varies_off_diagonal(entries):
-        raise InputError("the matrix is constant but for its diagonal, so it has no components")
+    if not symmetric and _is_nearly_symmetric(entries):
+        findings.append(Finding("nearly_symmetric"))
+    rows, columns, offset = _modelled_lines(entries, symmetric, white, merge_columns, findings)
+    part = entries.take(rows.kept, columns.kept)
+    if gap_count := part.gaps[0].size:
+        findings.append(Finding("gaps", numbers=(gap_count, gap_count / part.values.size)))
+    plan = plan or make_plan(part.shape, part.gaps, entries.stored)
+    if not plan.is_sparse:
+        part = DenseEntries(part.values[:])
+    if symmetric and not _varies_off_diagonal(entries if plan.is_sparse else part):
+        raise InputError(
+            "apart from any constant columns, the matrix is constant but for its diagonal, so it "
+            "has no components"
+        )
+
+    centred = graph or (not symmetric if center is None else center)
+    (x, origin, unit), gaps = (
+        part.standardised(centred and not symmetric, white or symmetric),
+        part.gaps,
+    )
+    design = x @ np.ones((len(x), 1)) if graph else np.ones((len(x), int(centred)))
+    baseline, tied = Baseline(design, design, (False, False)), Relations.none(len(unit))
+    floor = np.zeros(len(unit))
+    if not symmetric:
+        sample = part.sample / unit
+        rounding, floor = relations.steps_of(part.sample, unit)
+        floor = np.minimum(floor, _MOST_FLOOR * np.nanvar(sample, axis=0)) * (plan.route == "whole")
+        if centred:
+            values = None if plan.is_sparse else (part.values[:] - origin) / unit
+            tied = _among_columns(values, sample - origin / unit, unit, rounding)
+            design = np.hstack([design, _among_rows(values, rounding, design)])
+            findings += _relation_findings(tied, unit, columns, design.shape[1] - 1)
+            if values is not None and tied.totals.size and gap_count:
+                values = tied.completed(values)
+                x, gaps = np.nan_to_num(values), DenseEntries(values).gaps
+        baseline = Baseline(design, tied.terms)
+    return Prepared(
+        x,
+        gaps,
+        symmetric,
+        graph,
+        plan,
+        baseline,
+        rows,
+        Columns(
+            columns.kept, columns.source, origin, unit, offset, _bounds(entries, symmetric), tied
+        ),
+        floor,
+        tuple(findings),
+        None if entries.stored else entries.values[:],
+        wild_cells,
+    )
+
+
+def _modelled_lines(
+    entries: Entries, symmetric: bool, white: bool, merge_columns: bool, findings: list[Finding]
+) -> tuple[Selection, Selection, Floats]:
+    """The rows and columns that are modelled, and the means of the columns that are not."""
     low, high = entries.ranges
-    varies, offset, closure = high > low, np.where(high > low, 0, low), None
+    varies, offset = high > low, np.where(high > low, 0, low)
+    if (tiny := varies & (np.fmax(-low, high) < _LEAST_SIZE)).any() and not symmetric:
+        raise InputError(
+            f"the largest entry of column {tiny.argmax() + 1} is below {_LEAST_SIZE:g}; rescale it"
+        )
     _note(findings, "constant_columns", columns=np.flatnonzero(high == low))
     _note(findings, "empty_columns", columns=np.flatnonzero(np.isnan(low)))
-    may_be_rare = merge_columns and not (symmetric or white)
-    if may_be_rare and (rare := entries.rare_columns() & varies).any():
-        _note(findings, "rare_columns", columns=np.flatnonzero(rare))
-        varies, offset = varies & ~rare, np.where(rare, entries.means, offset)
+    if merge_columns and not (symmetric or white):
+        plan = make_plan((entries.shape[0], int(varies.sum())), NO_CELLS, entries.stored)
+        if (rare := entries.rare_columns(plan.is_sparse) & varies).any():
+            _note(findings, "rare_columns", columns=np.flatnonzero(rare))
+            varies, offset = varies & ~rare, np.where(rare, entries.means, offset)
     columns = Selection.of(varies)
     rows = columns if symmetric else Selection.of(_has_entries(entries, varies))
     if len(rows.kept) < LEAST_ROWS or len(columns.kept) < LEAST_COLUMNS:
@@ -54,61 +126,46 @@ def prepare(
             f"telling signal from noise needs at least {LEAST_ROWS} rows, and {LEAST_COLUMNS} "
             f"columns that vary; it has {height} and {len(columns.kept)}"
         )
+    if symmetric:
+        return rows, columns, offset
+    _note(findings, "empty_rows", rows=np.flatnonzero(rows.set_aside))
     part = entries.take(rows.kept, columns.kept)
-
-    def narrowed() -> Entries:
-        shape = len(rows.kept), len(columns.kept)
-        return part if part.shape == shape else entries.take(rows.kept, columns.kept)
-
-    if not symmetric:
-        _note(findings, "empty_rows", rows=np.flatnonzero(rows.set_aside))
-        rows, copies = _without_copies(rows, redundancy.originals(part, False), LEAST_ROWS)
-        _note(findings, "copied_rows", rows=copies)
-        part = narrowed()
-    if merge_columns and not symmetric:
+    rows, copies = _without_copies(rows, redundancy.originals(part, False), LEAST_ROWS)
+    _note(findings, "copied_rows", rows=copies)
+    if merge_columns:
         columns, copies = _without_copies(columns, redundancy.originals(part, True), LEAST_COLUMNS)
         _note(findings, "copied_columns", columns=copies)
-        part = narrowed()
-        complete = part.sample[~np.isnan(part.sample.sum(axis=1))]
-        if len(complete) < _LEAST_COMPLETE_ROWS or complete.shape[1] <= LEAST_COLUMNS:
-            pass
-        elif redundancy.has_constant_sum(complete):
-            if center is not False and not are_many(part.gaps, part.shape):
-                are_shares = low[columns.kept].min() >= 0 and not white
-                closure = part.means if are_shares else np.ones(len(columns.kept))
-                closure = closure / closure.sum()
-                findings.append(Finding("constant_sum", numbers=(complete.sum(axis=1).mean(),)))
-        elif not white:
-            columns, offset = _without_derived(columns, offset, complete, findings)
-            part = narrowed()
+    return rows, columns, offset
 
-    centred = graph or (not symmetric if center is None else center)
-    gaps = part.gaps
-    x, origin, unit = part.standardised(centred and not symmetric, white or symmetric)
-    pattern = x @ np.ones((len(x), 1)) if graph else np.ones((len(x), int(centred)))
-    across = np.zeros((len(unit), 0)) if closure is None else (closure / unit)[:, None]
-    if graph:
-        findings.append(Finding("graph"))
-    if not symmetric and _is_nearly_symmetric(entries):
-        findings.append(Finding("nearly_symmetric"))
-    if gaps[0].size:
-        findings.append(Finding("gaps", numbers=(gaps[0].size, gaps[0].size / x.size)))
-    return Prepared(
-        x,
-        gaps,
-        symmetric,
-        Centring(pattern, pattern if symmetric else across),
-        origin,
-        unit,
-        rows,
-        columns,
-        offset,
-        _bounds(entries, symmetric),
-        closure,
-        tuple(findings),
-        entries.values if isinstance(entries.values, np.ndarray) else None,
-        wild_cells,
-    )
+
+def _among_columns(x: Floats | None, sample: Floats, unit: Floats, rounding: Floats) -> Relations:
+    """`x` is the whole array if there is one, and `sample` some of its rows."""
+    if x is not None and x.shape[1] <= min(relations.MOST_SEARCHED, len(x) - relations.SPARE_ROWS):
+        return relations.find_relations(x, rounding)
+    return relations.constant_sum(sample[~np.isnan(sample).any(axis=1)], unit, rounding)
+
+
+def _among_rows(x: Floats | None, rounding: Floats, ones: Floats) -> Floats:
+    """Patterns down the rows of a wide table that no column has, as when batch means are gone."""
+    if x is None or len(x) > min(relations.MOST_SEARCHED, x.shape[1] - relations.SPARE_ROWS):
+        return ones[:, :0]
+    terms = relations.find_relations(x.T, np.full(len(x), rounding.mean())).terms
+    terms = terms / np.linalg.norm(terms, axis=0)
+    patterns, sizes, _ = np.linalg.svd(terms - terms.mean(axis=0), full_matrices=False)
+    return patterns[:, sizes > 1e-3]
+
+
+def _relation_findings(
+    tied: Relations, unit: Floats, columns: Selection, among_rows: int
+) -> list[Finding]:
+    findings = [Finding("row_relations", numbers=(among_rows,))] * bool(among_rows)
+    for pivot, terms in zip(tied.pivots, tied.terms.T, strict=True):
+        if np.allclose(terms / unit, terms[0] / unit[0], rtol=0.05, atol=0):
+            findings.append(Finding("constant_sum"))
+        else:
+            others = np.setdiff1d(np.flatnonzero(terms), pivot)
+            _note(findings, "relation", columns=columns.kept[[pivot, *others]])
+    return findings
 
 
 def _note(findings: list[Finding], code: Code, rows: Any = (), columns: Any = ()) -> None:
@@ -118,7 +175,7 @@ def _note(findings: list[Finding], code: Code, rows: Any = (), columns: Any = ()
 
 def _without_wild_cells(
     entries: Entries, symmetric: bool, keep: bool, findings: list[Finding]
-) -> tuple[Entries, Found]:
+) -> tuple[Entries, CellValues]:
     """The entries, and the cells that became gaps."""
     cells = wild.wild_cells(entries)
     if symmetric:  # its diagonal often has a size of its own
@@ -130,10 +187,15 @@ def _without_wild_cells(
         code: Code = "kept_wild_cells" if keep else "wild_cells"
         findings.append(Finding(code, *(tuple(each.tolist()) for each in cells)))
         entries = entries if keep else entries.with_gaps(cells.rows, cells.columns)
-    if (odd := wild.value_apart(entries)) is not None:
-        times = entries.times_seen(np.full(entries.shape[1], odd)).sum()
-        findings.append(Finding("value_apart", numbers=(odd, int(times))))
-    return entries, Found.joined([] if keep else [cells])
+    return entries, CellValues.joined([] if keep else [cells])
+
+
+def _without_copies(lines: Selection, originals: Floats, least: int) -> tuple[Selection, Floats]:
+    """The selection with each copy represented by its original, and the copies."""
+    kept, place = np.unique(originals, return_inverse=True)
+    if len(kept) < least:
+        return lines, np.zeros(0)
+    return Selection(lines.kept[kept], lines.expand(place, -1)), np.delete(lines.kept, kept)
 
 
 def _varies_off_diagonal(entries: Entries) -> bool:
@@ -148,30 +210,6 @@ def _has_entries(entries: Entries, among: Floats) -> Floats:
     """Whether each row has an entry in any of the columns in the mask `among`."""
     rows, columns = entries.gaps
     return np.bincount(rows[among[columns]], minlength=entries.shape[0]) < among.sum()
-
-
-def _without_copies(lines: Selection, originals: Floats, least: int) -> tuple[Selection, Floats]:
-    """The selection with each copy represented by its original, and the copies."""
-    kept, place = np.unique(originals, return_inverse=True)
-    if len(kept) < least:
-        return lines, np.zeros(0)
-    mixing = sparse.eye_array(len(kept), format="csr")[place]
-    return lines.then(kept, mixing), np.delete(lines.kept, kept)
-
-
-def _without_derived(
-    columns: Selection, offset: Floats, complete: Floats, findings: list[Finding]
-) -> tuple[Selection, Floats]:
-    derived, coefficients = redundancy.derived_columns(complete)
-    if not derived.size:
-        return columns, offset
-    _note(findings, "derived_columns", columns=columns.kept[derived])
-    kept = np.delete(np.arange(complete.shape[1]), derived)
-    mixing = np.eye(complete.shape[1])[:, kept]
-    mixing[derived] = coefficients.T
-    means = complete.mean(axis=0)
-    offset = offset + columns.expand(means - mixing @ means[kept])
-    return columns.then(kept, sparse.csr_array(mixing)), offset
 
 
 def _bounds(entries: Entries, symmetric: bool) -> tuple[Floats, Floats]:

@@ -1,100 +1,131 @@
 """The part of a matrix that is modelled, and the way back to the user's lines and units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from spikecli.core.data.findings import Finding
-from spikecli.core.data.noise.sparse_columns import NO_SPARSE_COLUMNS, SparseColumns
-from spikecli.core.matrix.entries import Found
-from spikecli.core.matrix.moments import Moments
-from spikecli.core.matrix.scaled import Centring
-from spikecli.core.matrix.sparse import Matrix, SparseMatrix
+from spikecli.core.data.plan import Plan
+from spikecli.core.data.screen.relations import Relations
+from spikecli.core.matrix.difference import Cells
+from spikecli.core.matrix.entries import CellValues
+from spikecli.core.matrix.scaled import Baseline
+from spikecli.core.matrix.sparse import Matrix
 from spikecli.core.types import Floats
 
-_FEW_GAPS, _FEW_IN_A_LINE = 0.02, 0.3
 
-
-class Selection(NamedTuple):
-    """The rows or columns that are modelled, and all of them as combinations of those.
-
-    `mixing` is a sparse matrix (all, kept). A line that was set aside has no entry in it.
-    """
+@dataclass(frozen=True)
+class Selection:
+    """The rows or columns that are modelled. `source` gives the place among those `kept` of every
+    line or of its original, and is −1 for a line that was set aside."""
 
     kept: Floats
-    mixing: Any
+    source: Floats
 
     @staticmethod
     def of(mask: Floats) -> "Selection":
-        kept = np.flatnonzero(mask)
-        return Selection(kept, sparse.eye_array(len(mask), format="csr")[:, kept])
+        return Selection(np.flatnonzero(mask), np.where(mask, np.cumsum(mask) - 1, -1))
 
     @property
     def set_aside(self) -> Floats:
-        return np.diff(self.mixing.indptr) == 0
+        return self.source < 0
 
-    def then(self, kept: Floats, mixing: Any) -> "Selection":
-        """This selection, narrowed by another that applies to its kept lines."""
-        return Selection(self.kept[kept], sparse.csr_array(self.mixing @ mixing))
+    @property
+    def times(self) -> Floats:
+        """How often the original holds each kept line."""
+        return np.bincount(self.source[self.source >= 0]) * 1.0
 
-    def expand(self, values: Floats) -> Floats:
+    def expand(self, values: Floats, aside: float = 0) -> Floats:
         """Values of the kept lines, along the first axis, carried to every line."""
-        return values if len(self.kept) == self.mixing.shape[0] else self.mixing @ values
+        if len(self.kept) == len(self.source):
+            return values
+        every = values[self.source]
+        every[self.set_aside] = aside
+        return every
 
-    def expand_sd(self, sd: Floats) -> Floats:
-        return np.sqrt(self.mixing.power(2) @ sd**2)
+    def gather(self, rows: Floats) -> Floats:
+        """The kept columns of some `rows`, with each gap filled from a copy if one has a value."""
+        kept = rows[:, self.kept]
+        copies = np.setdiff1d(np.flatnonzero(~self.set_aside), self.kept)
+        lines, which = np.nonzero(
+            np.isnan(kept[:, self.source[copies]]) > np.isnan(rows[:, copies])
+        )
+        kept[lines, self.source[copies[which]]] = rows[lines, copies[which]]
+        return kept
+
+
+@dataclass(frozen=True)
+class Columns(Selection):
+    """From the user's columns to the modelled ones, x = (value − origin)/unit, and back.
+
+    `offset` is the mean of each column that was set aside. `bounds` are the ends of each column
+    where those are hard limits, and else infinite.
+    """
+
+    origin: Floats
+    unit: Floats
+    offset: Floats
+    bounds: tuple[Floats, Floats]
+    relations: Relations
+
+    def standardised(self, rows: Floats) -> Floats:
+        return (self.gather(rows) - self.origin) / self.unit
+
+    def restore_directions(self, vectors: Floats) -> Floats:
+        """Changes along the modelled columns, one in each column, in the user's units."""
+        return self.expand(vectors * self.unit[:, None])
+
+    def restore(self, x: Floats) -> Floats:
+        """A row in the units of x, or several, in the user's columns and units."""
+        return self.expand((x * self.unit + self.origin).T).T + self.offset
+
+    def reconcile(self, filled: Floats, gaps: Floats, noise_sd: Floats) -> None:
+        """Make the `gaps` of filled rows agree, in place, with their copies and relations."""
+        rows = np.flatnonzero(gaps.any(axis=1))
+        if not (self.relations.totals.size or self.times.max() > 1):
+            return
+        x = self.standardised(np.where(gaps[rows], np.nan, filled[rows]))
+        unknown = np.isnan(x)
+        x = np.where(unknown, self.standardised(filled[rows]), x)
+        agreed = self.restore(self.relations.enforced(x, unknown, noise_sd)[0]).clip(*self.bounds)
+        filled[rows] = np.where(gaps[rows], agreed, filled[rows])
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """The modelled part of a matrix: x = (value − origin)/unit, and 0 at the `gaps`.
+    """The modelled part of a matrix, standardised as x, which is 0 at the `gaps`.
 
-    `gaps` are row and column indices. `offset` is what each column of the original adds to its
-    mixture of modelled ones: its mean if it was set aside. `bounds` are the ends of each original
-    column where those are hard limits, and else infinite. With `closure`, the rows have one sum,
-    which was reached by moving them in that direction. `given` is the original with its `wild`
-    cells as gaps, if it is an array.
+    `floor` is the least noise variance of each column, from the steps between its values. `given`
+    is the original with its `wild` cells as gaps, unless that is a large sparse matrix.
     """
 
     x: Matrix
-    gaps: tuple[Floats, Floats]
+    gaps: Cells
     symmetric: bool
-    centring: Centring
-    origin: Floats
-    unit: Floats
+    is_graph: bool
+    plan: Plan
+    baseline: Baseline
     rows: Selection
-    columns: Selection
-    offset: Floats
-    bounds: tuple[Floats, Floats]
-    closure: Floats | None
+    columns: Columns
+    floor: Floats
     findings: tuple[Finding, ...]
     given: Floats | None
-    wild: Found
+    wild: CellValues
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.x.shape[0], self.x.shape[1]
 
     @property
-    def free_shape(self) -> tuple[int, int]:
-        """The independent rows and columns that the centring leaves."""
-        rows, columns = self.centring
+    def degrees_of_freedom(self) -> tuple[int, int]:
+        """The independent rows and columns that the baseline leaves."""
+        rows, columns, _ = self.baseline
         return len(rows) - rows.shape[1], len(columns) - columns.shape[1]
 
     @property
     def has_gaps(self) -> bool:
         return bool(self.gaps[0].size)
-
-    @property
-    def is_graph(self) -> bool:
-        return Finding("graph") in self.findings
-
-    @property
-    def is_sparse(self) -> bool:
-        return isinstance(self.x, SparseMatrix)
 
     @property
     def array(self) -> Floats:
@@ -107,65 +138,47 @@ class Prepared:
         """The entries of each column that are not gaps."""
         return self.shape[0] - np.bincount(self.gaps[1], minlength=self.shape[1])
 
-    @property
-    def row_times(self) -> Floats:
-        """How often the original holds each modelled row."""
-        return np.asarray(self.rows.mixing.sum(axis=0))
-
-    @cached_property
-    def sparse_columns(self) -> SparseColumns:
-        """A symmetric matrix has no column scales of its own, and is spared the pass."""
-        return NO_SPARSE_COLUMNS if self.symmetric else SparseColumns.of(self.x, self.column_counts)
-
-    @cached_property
-    def moments(self) -> Moments | None:
-        """For a sparse matrix, whose residuals are never formed, they stand in for theirs."""
-        return Moments.of(self.x) if isinstance(self.x, SparseMatrix) else None
-
-    def seen_in(self, rows: slice) -> Floats:
-        """A mask of the entries of evenly spaced rows that are not gaps."""
-        chosen = np.arange(self.shape[0])[rows]
-        mask, inside = np.ones((len(chosen), self.shape[1]), bool), np.isin(self.gaps[0], chosen)
-        mask[chosen.searchsorted(self.gaps[0][inside]), self.gaps[1][inside]] = False
-        return mask
-
     @cached_property
     def seen(self) -> Floats:
         mask = np.ones(self.shape, bool)
         mask[self.gaps] = False
         return mask
 
+    def seen_only_at(self, seen: Floats) -> "Prepared":
+        rows, columns = np.nonzero(~seen)
+        plan = self.plan._replace(route="whole")  # the other takes only a few gaps
+        return replace(self, x=self.array * seen, gaps=(rows, columns), plan=plan)
+
     @cached_property
-    def has_many_gaps(self) -> bool:
-        return are_many(self.gaps, self.shape)
+    def standard_order(self) -> tuple[Floats, Floats]:
+        """An order of the rows and signs for the columns that depend on the values alone.
 
-    def restore_directions(self, vectors: Floats) -> Floats:
-        """Changes along the modelled columns, one in each column, in the user's units."""
-        vectors = vectors * self.unit[:, None]
-        if self.closure is not None:
-            vectors = vectors - np.outer(self.closure, vectors.sum(axis=0))
-        return self.columns.expand(vectors)
+        Random draws that follow them are the same however the table was sorted and coded.
+        """
+        x, weights = self.array, 1 + np.random.default_rng(0).random((2, self.shape[1]))
+        signs = np.where(np.einsum("ij,ij->j", x, np.abs(x)) < 0, -1.0, 1.0)
+        keys = x @ (signs * weights[0])
+        keys += np.bincount(self.gaps[0], weights[1, self.gaps[1]], len(x))
+        return np.argsort(keys), signs
 
-    def restore_means(self, means: Floats) -> Floats:
-        return self.columns.expand(means * self.unit + self.origin) + self.offset
+    def rearranged(self, order: Floats, signs: Floats) -> "Prepared":
+        """x with its rows in this order, and its columns times these signs."""
+        rows, columns = np.nonzero(~self.seen[order]) if self.has_gaps else self.gaps
+        baseline = Baseline(self.baseline.rows[order], self.baseline.columns * signs[:, None])
+        relations = self.columns.relations._replace(terms=baseline.columns)
+        return replace(
+            self,
+            x=self.array[order] * signs,
+            gaps=(rows, columns),
+            baseline=baseline,
+            columns=replace(self.columns, relations=relations),
+        )
 
-    def restore_matrix(self, deviations: Floats, means: Floats) -> Floats:
-        """The matrix `deviations` + column `means`, with every line of the original."""
-        matrix = self.rows.expand(self.restore_directions(deviations.T).T)
-        matrix += self.restore_means(means)
+    def restore_matrix(self, x: Floats, means: Floats) -> Floats:
+        """A matrix in the units of x, with every line of the original. Empty rows get `means`."""
+        matrix = self.columns.restore(self.rows.expand(x - means) + means)
         if self.symmetric:
             aside = self.rows.set_aside
             matrix[aside] = matrix[:, aside].T
             matrix = (matrix + matrix.T) / 2
-        return np.clip(matrix, *self.bounds, out=matrix)
-
-
-def are_many(gaps: tuple[Floats, ...], shape: tuple[int, ...]) -> bool:
-    """Whether gaps are too many to be filled with the last fit and then treated as data."""
-    if not gaps[0].size:
-        return False
-    fullest = [
-        np.quantile(np.bincount(index, minlength=size), 0.99) / other
-        for index, size, other in zip(gaps, shape, shape[::-1], strict=True)
-    ]
-    return bool(gaps[0].size > _FEW_GAPS * shape[0] * shape[1] or max(fullest) > _FEW_IN_A_LINE)
+        return np.clip(matrix, *self.columns.bounds, out=matrix)

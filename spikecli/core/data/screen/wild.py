@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import pdtrc
 
-from spikecli.core.matrix.entries import Entries, Found
+from spikecli.core.matrix.entries import CellValues, Entries
 from spikecli.core.types import Floats
 
 _MOST_SHARE = 0.02
@@ -15,44 +15,43 @@ _LEAST_GROUP = 3
 """Two extremes in one column can be two errors."""
 _CHANCE = 0.05
 """That errors which are scattered at random crowd anywhere so as to pass for a pattern."""
-_MOST_LEVELS = 12
-_NONE = Found.joined([])
+_NONE = CellValues.joined([])
 
 
 def tame_range(entries: Entries) -> tuple[Floats, Floats]:
     """The ends of each column beyond which a further cell would be wild, among tame `entries`."""
-    (centre, spread, _), ends = entries.yardsticks, np.array(entries.ranges)
+    (centre, spread, _), ends = entries.robust_scale, np.array(entries.ranges)
     furthest = np.nanmax(_distances(entries, ends))
     reach = np.where(spread > 0, _STEP * furthest * spread, np.inf)
     least = np.nextafter(_NEGATIVE_CODE, 0) if np.nanmin(ends) >= 0 else -np.inf
     return np.maximum(centre - reach, least), centre + reach
 
 
-def wild_cells(entries: Entries) -> Found:
+def wild_cells(entries: Entries) -> CellValues:
     """The cells that stand far beyond all the others, in their columns' own units."""
     wild = _beyond_a_step(entries)
-    wild = Found.joined([wild, _negative_code(entries)])
+    wild = CellValues.joined([wild, _negative_code(entries)])
     if not wild.rows.size:
         return wild
     # The same code may stand out less in a wider column.
-    codes, centre = np.unique(wild.values), entries.yardsticks.centre
+    codes, centre = np.unique(wild.values), entries.robust_scale.centre
     alike = entries.where(lambda values, _: np.isin(values, codes))
     low, high = entries.with_gaps(alike.rows, alike.columns).ranges
     low, high = np.fmin(low, centre)[alike.columns], np.fmax(high, centre)[alike.columns]
-    wild = Found.joined([wild, alike.take((alike.values < low) | (alike.values > high))])
+    wild = CellValues.joined([wild, alike.take((alike.values < low) | (alike.values > high))])
     return wild.take(np.unique(wild.rows * entries.shape[1] + wild.columns, return_index=True)[1])
 
 
 def _distances(entries: Entries, values: Floats, columns: Floats | slice = np.s_[:]) -> Floats:
     """From their columns' medians, in which a typical distance is 1."""
-    centre, spread, _ = entries.yardsticks
+    centre, spread, _ = entries.robust_scale
     return np.abs(values - centre[columns]) / np.where(spread > 0, spread, np.inf)[columns]
 
 
-def _beyond_a_step(entries: Entries) -> Found:
+def _beyond_a_step(entries: Entries) -> CellValues:
     """Cells above the last large step among the greatest distances from the median, unless other
     far cells bear them out. A code is wild wherever it lies."""
-    centre, spread, share = entries.yardsticks
+    centre, spread, share = entries.robust_scale
     ends = np.nan_to_num(_distances(entries, np.array(entries.ranges)))
     if ends.max() <= _STEP:
         return _NONE
@@ -73,7 +72,7 @@ def _beyond_a_step(entries: Entries) -> Found:
     return far.take(is_wild)
 
 
-def _codes(cells: Found) -> Floats:
+def _codes(cells: CellValues) -> Floats:
     """The values that recur, and make up three quarters of the `cells` of some column."""
     values, kinds, times = np.unique(cells.values, return_inverse=True, return_counts=True)
     alike = _times_each(cells.columns * len(values) + kinds)
@@ -81,7 +80,7 @@ def _codes(cells: Found) -> Floats:
     return np.unique(cells.values[is_most & (times[kinds] > 1)])
 
 
-def _borne_out(far: Found, is_wild: Floats, shape: tuple[int, int]) -> Floats:
+def _borne_out(far: CellValues, is_wild: Floats, shape: tuple[int, int]) -> Floats:
     """Which `far` cells lie in a row that is far out in other columns too, or in a column or a
     pair of columns that a group of rows shares. Errors would be scattered."""
     (height, width), (rows, columns, _) = shape, far
@@ -112,7 +111,7 @@ def _times_each(keys: Floats) -> Floats:
     return np.asarray(times[kinds])
 
 
-def _negative_code(entries: Entries) -> Found:
+def _negative_code(entries: Entries) -> CellValues:
     """One value such as −99, in a table that has no other negative number."""
     lows = np.unique(entries.ranges[0][entries.ranges[0] < 0])
     if len(lows) != 1 or lows[0] > _NEGATIVE_CODE:
@@ -120,19 +119,3 @@ def _negative_code(entries: Entries) -> Found:
     negative = entries.where(lambda values, _: values < 0)
     is_rare = len(negative.rows) <= _MOST_SHARE * entries.values.size
     return negative if is_rare and not np.ptp(negative.values) else _NONE
-
-
-def value_apart(entries: Entries) -> float | None:
-    """In a table of a few levels, one that is further from the rest than they are wide.
-
-    It may be a code for a gap, such as 9 among 0, 1 and 2, but is too common to be taken for one.
-    """
-    for values in (np.array(entries.ranges), entries.sample):  # the first is only a quick look
-        levels = np.unique(values)
-        if len(levels := levels[~np.isnan(levels)]) > _MOST_LEVELS:
-            return None
-    if len(levels) >= 3:
-        for odd, nearest, furthest in (levels[[-1, -2, 0]], levels[[0, 1, -1]]):
-            if abs(odd - nearest) >= max(abs(nearest - furthest), 2 * np.diff(levels).min()):
-                return float(odd)
-    return None

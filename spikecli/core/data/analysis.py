@@ -1,0 +1,81 @@
+"""The analysis of a user's matrix, step by step."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spikecli.core.data.noise.fit import NoiseFit
+from spikecli.core.data.noise.replicate import average, replicate_noise
+from spikecli.core.data.noise.scales import Scales
+from spikecli.core.data.plan import MOST_COUNTED, Plan, entries_of
+from spikecli.core.data.rank import level
+from spikecli.core.data.rank.search import fit_rank, without_rank
+from spikecli.core.data.screen.prepare import prepare
+from spikecli.core.data.whitened import Whitened
+from spikecli.core.types import Floats
+
+
+class Assumptions(NamedTuple):
+    """What is known of a matrix beforehand.
+
+    `white` noise has one variance; otherwise it may differ by row and column, and have heavy
+    tails. `delta` is its mean variance, and `replicate` a second measurement. `center` None is
+    the default for the kind of matrix.
+    """
+
+    symmetric: bool = False
+    center: bool | None = None
+    white: bool = False
+    delta: float | None = None
+    replicate: Floats | None = None
+
+
+def analyse(
+    values: Any,
+    known: Assumptions,
+    plan: Plan | None = None,
+    *,
+    count: bool = True,
+    merge_columns: bool = True,
+    rank: int | None = None,
+    on_round: Callable[[int], None] = lambda rank: None,
+) -> Whitened:
+    """The noise model of `values`, which has samples in its rows and NaN in its gaps.
+
+    It is an array or, without a replicate, a sparse matrix as `as_float_csr` gives it. The `plan`
+    is by default that of its size after screening. Without `count`, components are counted only if
+    the noise or the gaps cannot do without them. `merge_columns` False keeps every column that
+    varies. A `rank` raises the limit on the count in a very large matrix, and `on_round` hears it.
+    """
+    symmetric, center, white, delta, replicate = known
+
+    # Set aside what is no measurement, choose the route, and find the relations.
+    averaged, share = (values, 1.0) if replicate is None else average(values, replicate)
+    prepared = prepare(entries_of(averaged), symmetric, center, white, merge_columns, plan)
+
+    # Take what is known of the noise.
+    shape = Scales(*map(np.ones, prepared.shape)) if white else None
+    if replicate is not None:
+        shape = replicate_noise(values - replicate, prepared, shape)
+    noise = NoiseFit.start(prepared, shape)
+
+    # Fit the rest of it, together with the rank.
+    count = count or prepared.has_gaps or prepared.plan.is_sparse or shape is None
+    noise, spectrum, counted = (
+        fit_rank(prepared, noise, max(MOST_COUNTED, rank or 0), on_round)
+        if count
+        else without_rank(prepared, noise)
+    )
+
+    # Say how well its level is known.
+    if delta is not None:
+        noise_level = level.as_known(delta, "given", share, prepared, noise)
+    elif replicate is not None and shape is not None:
+        delta = level.mean_square(
+            Scales(shape.rows, shape.columns * prepared.columns.unit), prepared
+        )
+        noise_level = level.as_known(delta, "replicate", share, prepared, noise)
+    else:
+        noise_level = level.from_spectrum(spectrum, prepared, noise, counted.found, counted.clear)
+    return Whitened(prepared, noise, spectrum, counted, noise_level, white, count)

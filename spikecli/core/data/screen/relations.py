@@ -1,0 +1,192 @@
+"""Linear relations among columns, such as totals, rounded means, one-hot groups and zero sums.
+
+A relation is a direction in which the rows have no noise. Unless the model knows of it, it ties the
+columns' noise together, and that passes for components.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from spikecli.core.linalg.gaussian import Conditional
+from spikecli.core.types import Floats
+
+MOST_SEARCHED = 500
+"""The columns among which relations are sought. The work grows as the cube of their number."""
+SPARE_ROWS = 5
+"""A relation is believed if it holds in this many more rows than it has columns."""
+_MOST_SHARE = 0.01
+"""Of a column's variance. Rounding explains no more, however coarse its steps are."""
+_STEP = 8
+"""From a relation's variance to the next. Spectra and prices have many small ones, and no step."""
+_ARITHMETIC = 1e-13
+_MOST_GAPS, _MOST_ROWS, _MOST_STEPS = 25, 2000, 100
+"""In a row, of rows with gaps, and of EM: limits on the work of the search."""
+_RIDGE = 1e-5
+"""The variance down to which EM follows a relation. Complete rows then tell its true size."""
+_DETERMINED = 0.99
+"""The share of a gap's variance that the relations must settle for it to count as observed."""
+
+
+class Relations(NamedTuple):
+    """Every row x satisfies x @ `terms` = `totals`, up to the variances `slack`."""
+
+    terms: Floats
+    totals: Floats
+    slack: Floats
+
+    @property
+    def pivots(self) -> Floats:
+        """The column with the largest term of each, which is the total if it has one.
+
+        Of two that are equal, it is the later."""
+        tilt = np.linspace(1, 1.001, len(self.terms))
+        return np.asarray(np.abs(self.terms * tilt[:, None]).argmax(axis=0))
+
+    @staticmethod
+    def none(width: int) -> "Relations":
+        return Relations(np.zeros((width, 0)), np.zeros(0), np.zeros(0))
+
+    def enforced(self, rows: Floats, gaps: Floats, sd: Floats) -> tuple[Floats, Floats]:
+        """The `rows` with their `gaps` moved, each in proportion to its variance sd², until the
+        relations hold. Also a mask of the gaps that this determines, whatever they held before."""
+        rows, determined = rows.copy(), np.zeros_like(gaps)
+        tied = np.flatnonzero(self.terms.any(axis=1))
+        lines = np.flatnonzero(gaps[:, tied].any(axis=1))
+        terms, cells = self.terms[tied], np.ix_(lines, tied)
+        variances = gaps[cells] * sd[tied] ** 2
+        weighted = variances[:, :, None] * terms
+        normal = terms.T @ weighted
+        normal += np.diag(self.slack) + 1e-12 * normal * np.eye(len(self.slack))
+        gains = np.linalg.solve(normal, weighted.mT).mT
+        rows[cells] += np.matvec(gains, self.totals - rows[cells] @ terms)
+        determined[cells] = np.vecdot(gains, terms) > _DETERMINED
+        return rows, determined
+
+    def completed(self, rows: Floats) -> Floats:
+        """The rows with those of their NaN filled that the relations determine."""
+        if not self.totals.size:
+            return rows
+        gaps = np.isnan(rows)
+        filled, determined = self.enforced(np.nan_to_num(rows), gaps, np.ones(rows.shape[1]))
+        return np.where(determined, filled, rows)
+
+
+def find_relations(x: Floats, rounding: Floats) -> Relations:
+    """Those that hold as closely as the variance of each column's `rounding` allows.
+
+    `x` has NaN in its gaps. If the relations outnumber half the columns, the table is simply of low
+    rank, and none is returned.
+    """
+    found, (means, sd) = Relations.none(x.shape[1]), (np.nanmean(x, axis=0), np.nanstd(x, axis=0))
+    z = (x - means) / np.where(sd > 0, sd, np.inf)
+    allowed = 2 * rounding / np.where(sd > 0, sd, np.inf) ** 2
+    # By chance alone, the least variance of independent columns is lower by the last factor.
+    allowed = np.minimum(allowed, _MOST_SHARE * (1 - (x.shape[1] / len(x)) ** 0.5) ** 2)
+    for pivot, others in _candidates(z, allowed + _ARITHMETIC):
+        rows = z[:, [pivot, *others]]
+        rows = rows[~np.isnan(rows).any(axis=1)]
+        if len(rows) < rows.shape[1] + SPARE_ROWS:
+            continue
+        centred = rows - rows.mean(axis=0)
+        weights = np.append(1, -np.linalg.lstsq(centred[:, 1:], centred[:, 0])[0])
+        slack = np.sum((centred @ weights) ** 2) / (len(rows) - rows.shape[1])
+        if slack <= weights**2 @ (allowed + _ARITHMETIC)[[pivot, *others]]:
+            terms = np.zeros(x.shape[1])
+            terms[[pivot, *others]] = weights / sd[[pivot, *others]]
+            total = rows.mean(axis=0) @ weights + means @ terms
+            found = Relations(
+                np.column_stack([found.terms, terms]),
+                np.append(found.totals, total),
+                np.append(found.slack, slack + _ARITHMETIC**2),
+            )
+    return found
+
+
+def _candidates(z: Floats, allowed: Floats) -> list[tuple[int, Floats]]:
+    """For each, a column that is in no other, and the columns that it seems to follow from."""
+    gaps = np.isnan(z).sum(axis=1)
+    partial = np.flatnonzero((gaps > 0) & (gaps <= _MOST_GAPS))
+    partial = partial[np.argsort(gaps[partial], kind="stable")[:_MOST_ROWS]]
+    if np.sum(gaps == 0) + len(partial) < z.shape[1] + SPARE_ROWS:
+        return []
+    covariance = _covariance(z[gaps == 0], z[partial])
+    covariance += np.diag(np.diag(covariance) < _ARITHMETIC)  # a constant is in no relation
+    allowed = allowed + _STEP * _RIDGE * bool(partial.size)
+    values, vectors = np.linalg.eigh(covariance / np.sqrt(np.outer(allowed, allowed)))
+    values = np.maximum(values, 1e-15 * values[-1])
+    steps = np.flatnonzero((values[:-1] < 1) & (values[1:] > _STEP * values[:-1]))
+    if not steps.size or steps[-1] >= z.shape[1] // 2:
+        return []
+    basis = vectors[:, : steps[-1] + 1] / np.sqrt(allowed)[:, None]
+    basis = np.linalg.qr(basis).Q
+    pivots = np.sort(scipy.linalg.qr(basis.T, mode="r", pivoting=True)[1][: basis.shape[1]])
+    terms = (basis @ np.linalg.inv(basis[pivots])).T
+    # A term that is smaller than the relation's own scatter is none.
+    matter = 4 * terms**2 > np.vecdot(terms @ covariance, terms)[:, None] + _ARITHMETIC
+    matter[:, pivots] = False
+    return [(pivot, np.flatnonzero(mask)) for pivot, mask in zip(pivots, matter, strict=True)]
+
+
+def _covariance(complete: Floats, partial: Floats) -> Floats:
+    """That of greatest Gaussian likelihood, by EM, from rows without gaps and rows with them."""
+    count, identity = len(complete) + len(partial), np.eye(complete.shape[1])
+    sums, products = complete.sum(axis=0), complete.T @ complete
+    mean, covariance, log_det = np.zeros(len(identity)), identity, 0.0
+    for _ in range(_MOST_STEPS):
+        precision = np.linalg.inv(covariance + _RIDGE * identity)
+        filled, unknown, _ = Conditional.of(partial - mean, precision)
+        filled += mean
+        mean = (sums + filled.sum(axis=0)) / count
+        covariance = (products + filled.T @ filled + unknown) / count - np.outer(mean, mean)
+        before, log_det = log_det, np.linalg.slogdet(covariance + _RIDGE * identity).logabsdet
+        if not partial.size or before - log_det < 0.03:
+            break
+    return covariance
+
+
+def constant_sum(rows: Floats, unit: Floats, rounding: Floats) -> Relations:
+    """The one relation that is tried where there can be no search: shares, or a zero sum.
+
+    `rows` are complete and in the units of x.
+    """
+    if len(rows) >= SPARE_ROWS:
+        terms, variances = unit / np.linalg.norm(unit), rows.var(axis=0)
+        slack = float(np.var(rows @ terms))
+        allowed = terms**2 @ np.minimum(2 * rounding + _ARITHMETIC, _MOST_SHARE * variances)
+        # A few columns in a large unit would hide all the others.
+        if slack <= min(allowed, np.median(terms**2 * variances)):
+            totals = np.mean(rows @ terms, keepdims=True)
+            return Relations(terms[:, None], totals, np.array([slack + _ARITHMETIC**2]))
+    return Relations.none(len(unit))
+
+
+def steps_of(values: Floats, unit: Floats) -> tuple[Floats, Floats]:
+    """Two variances for each column, in its `unit`: of its rounding, and a floor for its noise.
+
+    Rounding is to the least step between its values, or to the significant digits that the table
+    keeps. The floor is the variance of rounding to the steps beside the values that recur. Without
+    it, a fit can pass through the few values of a column of answers.
+    """
+    ordered = np.sort(values, axis=0)
+    counts, steps = np.sum(~np.isnan(values), axis=0), np.diff(ordered, axis=0) / unit
+    is_tie, places = steps == 0, np.arange(len(steps))[:, None]
+    steps = np.vstack([np.where(steps > 0, steps, np.inf), np.full(values.shape[1], np.inf)])
+    below = np.maximum.accumulate(np.where(is_tie, -1, places), axis=0)
+    above = np.minimum.accumulate(np.where(is_tie, len(places), places)[::-1], axis=0)[::-1]
+    nearest = np.minimum(*(np.take_along_axis(steps, ends, axis=0) for ends in (below, above)))
+    least, floor = steps.min(axis=0), np.sum(nearest**2, axis=0, where=is_tie) / counts
+    sample = np.nan_to_num(values[:: len(values) // 50 + 1]) + 1e-300
+    powers = 10.0 ** np.floor(np.log10(np.abs(sample)))
+    by_digits = np.zeros(values.shape[1])
+    for digits in range(8, 2, -1):
+        scaled = sample / powers * 10 ** (digits - 1)
+        fits = np.abs(scaled - scaled.round()).max(axis=0) < 1e-6
+        by_digits = np.where(
+            fits, np.mean((powers / unit) ** 2, axis=0) / 100 ** (digits - 1), by_digits
+        )
+    single = np.mean((sample / unit) ** 2, axis=0) * np.finfo(np.float32).eps ** 2
+    single *= (sample.astype(np.float32) == sample - 1e-300).all(axis=0)
+    rounding = np.maximum(np.where(counts > 1, least, 0) ** 2, by_digits) + single
+    return np.nan_to_num(rounding, posinf=0) / 12, np.nan_to_num(floor, posinf=0) / 12
