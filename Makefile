@@ -8,12 +8,13 @@ FORMATS ?= png
 SOURCES := $(shell find spikecli -name '*.py')
 FIGURES := $(basename $(notdir $(wildcard experiments/fig*.yaml experiments/talk-*.yaml experiments/extra-*.yaml)))
 
-.PHONY: help install demo test lint smoke examples wheel data compare bench accuracy figures settings clean $(FIGURES)
+.PHONY: help install demo test test-slow lint smoke examples wheel data compare bench accuracy figures settings clean $(FIGURES)
 
 help:
 	@echo "install   create $(VENV)"
 	@echo "demo      draw the phase diagram of a sign network"
-	@echo "test      run the tests"
+	@echo "test      run the quick tests"
+	@echo "test-slow run the long statistical and process tests"
 	@echo "lint      ruff, mypy and the import contract"
 	@echo "smoke     run every command on a small spec"
 	@echo "examples  run the examples of the docs"
@@ -37,7 +38,10 @@ demo: $(READY)
 	$(SPIKECLI) run experiments/demo.yaml --out results/demo.h5 --force
 
 test: $(READY)
-	$(BIN)/pytest --quiet --numprocesses auto
+	$(BIN)/pytest --quiet --numprocesses auto -m "not slow"
+
+test-slow: $(READY)
+	$(BIN)/pytest --quiet --numprocesses auto -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .

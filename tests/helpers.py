@@ -24,6 +24,17 @@ def reference(name):
         ]
 
 
+def one_quick_in(step, cases):
+    """The cases of a parametrised test, of which all but every `step`th are marked slow."""
+    marked = []
+    for index, case in enumerate(cases):
+        if not hasattr(case, "marks"):
+            case = pytest.param(*case) if isinstance(case, tuple) else pytest.param(case)
+        marks = [*case.marks, pytest.mark.slow] if index % step else case.marks
+        marked.append(pytest.param(*case.values, id=case.id, marks=marks))
+    return marked
+
+
 def model_settings(row):
     """The settings that a row of a rank-one reference table stands for."""
     settings = {"model": row["model"]}

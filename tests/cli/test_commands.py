@@ -32,6 +32,7 @@ def test_a_command_prints_a_table_and_names_its_files():
     ] == ["1.0", "2.0"]
 
 
+@pytest.mark.slow
 def test_json_rows_are_flat_and_strict_and_flags_override_the_spec():
     Path("s.yaml").write_text(
         "method: phase-diagram\nprior: sign/sign\nhidden: 2\nalpha: 4\ndelta: 3\n"
@@ -64,6 +65,7 @@ def test_bad_input_exits_with_2_and_writes_nothing(words, message):
     assert message in done.stderr and "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_failed_point_exits_with_1():
     done = cli(
         "amp",
@@ -83,6 +85,7 @@ def test_a_failed_point_exits_with_1():
     assert "too small for quadrature" in done.stderr
 
 
+@pytest.mark.slow
 def test_plot_overlays_results_in_any_format():
     for method in ("pca", "lamp"):
         spikecli.run(method, delta=[0.5, 1], p=60, out=f"{method}.h5")
@@ -131,6 +134,7 @@ def test_starting_up_loads_no_heavy_library(module, heavy):
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("label", "has_font"),
     # Of Matplotlib's own fonts only STIX has the first, and no font has the last character.
@@ -147,6 +151,7 @@ def test_labels_in_any_script_bring_no_warning(label, has_font, rng):
     assert ElementTree.parse("r.svg").getroot().tag.endswith("svg")
 
 
+@pytest.mark.slow
 def test_a_run_in_which_every_point_diverged_exits_with_1_and_has_no_figure():
     words = ["rie", "--m=40", "--alpha=3", "--delta=1e-5", "--damping=0", "--out=r.h5", "--json"]
     done = cli(*words, "--estimator=bigamp")
@@ -168,6 +173,7 @@ def test_running_out_of_memory_prints_no_traceback():
     assert done.stderr.startswith("Error: out of memory")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [
@@ -198,6 +204,7 @@ def test_a_table_that_cannot_be_printed_exits_with_1():
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_phase_diagram_prints_its_lines_once_for_each_column():
     flags = ("--prior", "sparse-rademacher", "--delta", "1e-3:0.03:30:log", "--no-plot")
     printed = cli("phase-diagram", "--sparsity", "0.05,0.08,0.12", *flags).stdout.splitlines()
@@ -215,6 +222,7 @@ def printed(*words):
     return [line.split() for line in lines[2:] if "=" not in line]
 
 
+@pytest.mark.slow
 def test_a_table_of_thresholds_skips_no_group_and_is_never_one_of_axes_alone():
     groups = printed("phase-diagram", "--prior", "clusters", "--delta", "1,2")
     assert [int(line[0]) for line in groups] == list(range(2, 31))

@@ -89,6 +89,7 @@ def test_the_average_variance_is_the_error_of_the_posterior_mean(channel, b, spr
     assert log_z.mean() == pytest.approx(expected_log_z, abs=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1e-2, 1, 100])
 def test_a_users_channel_has_its_fisher_information(scale):
     found = spikecli.run("se", channel=logistic(scale), delta=2)
@@ -109,6 +110,7 @@ def test_a_users_channel_must_be_one_law(sample, log_likelihood, message):
         spikecli.run("se", channel=spikecli.UserChannel(sample, log_likelihood), delta=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.3, 1e-2, 1e-3, 2e-5])
 def test_a_users_channel_may_have_rare_events(rate):
     def chance(s):
@@ -128,6 +130,7 @@ def test_a_users_channel_may_have_rare_events(rate):
         spikecli.run("se", channel=links(0.5), delta=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "built_in",
     [*({"channel": "student", "dof": dof} for dof in (1, 3, 4, 5, 8)), {"channel": "missing"}],
@@ -153,12 +156,14 @@ def test_raw_pca_finds_nothing_where_only_the_spread_follows_the_signal():
     assert (found["pca_overlap2"], found["raw_overlap2"]) == (pytest.approx(0.5, abs=0.005), 0)
 
 
+@pytest.mark.slow
 def test_users_channels_are_swept_beside_built_in_ones():
     found = spikecli.run("se", channel=[logistic(1), "laplace", logistic(2)], delta=1)
     assert list(found["channel"]) == ["custom", "laplace", "custom-2"]
     assert found["delta_eff"] == pytest.approx([3, 0.5, 12], rel=3e-3)
 
 
+@pytest.mark.slow
 def test_a_changed_channel_is_not_taken_from_a_stored_result():
     spikecli.run("se", channel=logistic(1), delta=1, out="r.h5")
     spikecli.run("se", channel=logistic(1), delta=[1, 2], out="r.h5")

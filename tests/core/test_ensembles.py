@@ -64,6 +64,7 @@ def test_single_precision_stays_linear_as_the_queries_converge(rng):
     assert np.mean(answers[-1] ** 2) / (target @ target) == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["wigner", "wishart"])
 def test_amp_has_one_distribution_under_both_samplers(model):
     settings = {"prior": "sign", "delta": 0.7, "p": 60, "max_iter": 6, "trials": 250}
@@ -89,6 +90,7 @@ def test_the_deep_sign_threshold_is_the_sampled_mean_square_overlap(rng):
     assert sampled == pytest.approx(net.prior.chi, rel=0.05)  # the printed formula gives 5.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "names", [["linear"], ["sign", "tanh"], ["relu", "relu"], ["relu", "sign"]]
 )

@@ -122,6 +122,7 @@ def test_heavy_tails_are_named(rng):
     assert fit_factors(matrix, 1).left.structure.kind == "heavy_tailed"
 
 
+@pytest.mark.slow
 def test_sure_is_the_chance_that_a_loading_is_there(rng):
     excesses = []
     for _ in range(5):
@@ -148,6 +149,7 @@ def test_sure_is_low_between_smooth_peaks(rng):
     assert np.mean(between) < 0.3
 
 
+@pytest.mark.slow
 def test_intervals_allow_for_points_that_stand_in_for_a_curve(rng):
     """A few hundred noisy rows cannot tell a ring from a few points."""
     covers = []
@@ -159,6 +161,7 @@ def test_intervals_allow_for_points_that_stand_in_for_a_curve(rng):
     assert 0.9 < np.mean(covers) < 0.98
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transposed", [False, True])
 def test_intervals_cover_on_the_short_side_of_a_tall_matrix(transposed, rng):
     members = np.eye(6)[rng.integers(6, size=30_000)]
@@ -180,6 +183,7 @@ def test_a_symmetric_matrix_keeps_its_negative_eigenvalue(rng):
     assert error(found, signal) < 0.5 * error(shrunk_pca(matrix, 2), signal)
 
 
+@pytest.mark.slow
 def test_gains_sharpen_clusters_and_are_ignored_where_they_are_only_units(rng):
     signal, matrix = planted("clustered", "gaussian", rng)
     gains = np.exp(0.4 * rng.standard_normal(SHAPE[0]))

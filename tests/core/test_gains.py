@@ -135,6 +135,7 @@ def test_equal_gains_only_change_the_units(name, rng):
     assert scaled == pytest.approx(2 * plain, abs=1e-8)
 
 
+@pytest.mark.slow
 @geometries
 @pytest.mark.parametrize("name", ["bernoulli", "mixture with floor", "relu"])
 def test_the_detector_keeps_its_level_and_finds_more_with_the_gains(name, geometry, rng):

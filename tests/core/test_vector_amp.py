@@ -43,6 +43,7 @@ def plant(model, p, seed, lazy=False):
     return matrix, u, v, rng
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "p", "mse"),
     [
@@ -77,6 +78,7 @@ def test_rank_one_reaches_the_estimate_of_scalar_amp():
     assert found.variance == pytest.approx(expected.variance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

@@ -39,6 +39,7 @@ def assert_things_kept(path):
         assert [file[name].attrs["units"] for name in ("seconds", "delta")] == ["s", "V²"]
 
 
+@pytest.mark.slow
 def test_additions_disturb_no_command():
     path = spikecli.run("se", delta=[1, 2], out="results/").path
     rows = spikecli.load(path).rows()
@@ -58,6 +59,7 @@ def test_additions_are_kept_when_the_sweep_grows(force):
         assert spikecli.load("r.h5").rows() == grown.rows()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("holder", ["/", "mse", "theory", "theory/delta"])
 def test_one_attribute_is_enough_to_be_kept(holder):
     settings = {"prior": "gaussian", "delta": [0.2, 0.5], "p": 30, "out": "r.h5", "plot": True}
@@ -83,6 +85,7 @@ def test_additions_to_a_file_of_the_first_release_are_told_apart_and_kept():
         assert "mse" not in file and "theory" not in file
 
 
+@pytest.mark.slow
 def test_a_dataset_stays_on_a_scale_until_that_changes():
     spikecli.run("se", alpha=[1, 2], delta=[1, 2], out="r.h5")
     with h5py.File("r.h5", "r+") as file:

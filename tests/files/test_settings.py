@@ -68,6 +68,7 @@ def test_bad_settings_are_refused(settings, message):
         spikecli.run("pca", **{"data": "y.csv"} | settings)
 
 
+@pytest.mark.slow
 def test_the_command_names_what_it_read_and_applies_the_settings_to_a_replicate(rng):
     signal = np.outer(rng.standard_normal(30), rng.standard_normal(12))
     for name in ("y.csv", "z.csv"):

@@ -8,6 +8,7 @@ import pytest
 import spikecli
 from spikecli.core.priors.named.activations import ACTIVATIONS
 from spikecli.spec.model import SEPARABLE
+from tests.helpers import one_quick_in
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -34,7 +35,7 @@ def run(method, settings, **more):
 
 @pytest.mark.parametrize(
     "settings",
-    [spike | model for spike, model in itertools.product(SPIKES, MODELS)] + SLOW,
+    one_quick_in(7, [spike | model for spike, model in itertools.product(SPIKES, MODELS)] + SLOW),
     ids=str,
 )
 def test_the_theory_is_finite_and_ordered(settings):
@@ -70,6 +71,7 @@ def test_amp_reaches_the_theory(settings):
     assert result["overlap2"].mean() == pytest.approx(result["theory_overlap2"][0], abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_function_whose_closure_changed_is_a_new_prior():
     def activation(x):
         return slope * x

@@ -3,10 +3,10 @@
 import pytest
 
 import spikecli
-from tests.helpers import matches, model_settings, reference
+from tests.helpers import matches, model_settings, one_quick_in, reference
 
 
-@pytest.mark.parametrize("row", reference("state-evolution"))
+@pytest.mark.parametrize("row", one_quick_in(8, reference("state-evolution")))
 def test_state_evolution(row):
     (found,) = spikecli.run("se", **model_settings(row)).rows()
     assert found["status"] == "converged"
@@ -46,7 +46,7 @@ def vector_component(text):
     return {"weight": weight[0], "mean": mean, "variance": [triangle[:2], triangle[1:]]}
 
 
-@pytest.mark.parametrize("row", reference("wider-models"))
+@pytest.mark.parametrize("row", one_quick_in(5, reference("wider-models")))
 def test_wider_models(row):
     settings = {key: row[key] for key in WIDER_KEYS if row[key]}
     if row["mixture"]:

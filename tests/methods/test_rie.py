@@ -75,6 +75,7 @@ def test_ep_is_the_default_for_missing_entries_and_converges(settings):
     assert row["mse"] == pytest.approx(row["theory_mse"], rel=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("channel", ["gaussian", "missing", "sign", "laplace"])
 def test_order_3_improves_on_order_2_and_has_its_tap_free_entropy(channel):
     """The limit is known to first order in alpha, so alpha is small."""
@@ -119,6 +120,7 @@ def test_an_estimator_that_does_not_apply_is_refused_with_those_that_do(settings
         simulate(**settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("channel", ["student", "poisson", "bernoulli", logistic()])
 def test_every_channel_serves_rie(channel):
     result = spikecli.run("rie", channel=channel, alpha=2, delta=0.5, m=200, trials=2, workers=1)

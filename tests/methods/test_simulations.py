@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import spikecli
+from tests.helpers import one_quick_in
 
 SIGN_SIGN = {"prior": "sign/sign", "hidden": 2, "alpha": 4}
 WISHART = {"model": "wishart", "beta": 2}
@@ -25,27 +26,30 @@ def assert_on_theory(result, name="mse"):
 
 @pytest.mark.parametrize(
     "settings",
-    [
-        {"prior": "gaussian", "delta": 0.4},
-        {"prior": "gauss-bernoulli", "delta": 0.003},
-        {"prior": "bernoulli", "sparsity": 0.3, "delta": 0.1},
-        {"prior": "covariance", "eigenvalues": "0.1/0.4/1/2.5", "delta": 0.5},
-        {"prior": "linear", "delta": 1},
-        {"prior": "sign", "delta": 0.6},
-        {"prior": "sign", "delta": 0.6, "sampler": "dense", "p": 1500},
-        {"prior": "sign", "alpha": 0, "delta": 0.4},
-        {"prior": "sign+0.25", "delta": 0.5},
-        {"prior": "relu", "delta": 0.3},
-        {"prior": "abs", "delta": 0.1, "trials": 4},
-        {"prior": "hard-tanh", "delta": 0.1, "trials": 4},
-        {"prior": "tanh", "delta": 0.05, "trials": 4},
-        {"prior": "relu/sign", "hidden": 3, "alpha": 6, "delta": 1},
-        {"prior": "linear/sign/linear", "hidden": "2/3", "alpha": 6, "delta": 0.5},
-        {"prior": "linear", "latent": "rademacher", "delta": 1},
-        {"prior": "sign", "delta": 0.6} | WISHART,
-        {"prior": "relu", "delta": 0.5, "prior_u": "rademacher"} | WISHART,
-        {"prior": "linear", "delta": 0.01} | WISHART,
-    ],
+    one_quick_in(
+        4,
+        [
+            {"prior": "gaussian", "delta": 0.4},
+            {"prior": "gauss-bernoulli", "delta": 0.003},
+            {"prior": "bernoulli", "sparsity": 0.3, "delta": 0.1},
+            {"prior": "covariance", "eigenvalues": "0.1/0.4/1/2.5", "delta": 0.5},
+            {"prior": "linear", "delta": 1},
+            {"prior": "sign", "delta": 0.6},
+            {"prior": "sign", "delta": 0.6, "sampler": "dense", "p": 1500},
+            {"prior": "sign", "alpha": 0, "delta": 0.4},
+            {"prior": "sign+0.25", "delta": 0.5},
+            {"prior": "relu", "delta": 0.3},
+            {"prior": "abs", "delta": 0.1, "trials": 4},
+            {"prior": "hard-tanh", "delta": 0.1, "trials": 4},
+            {"prior": "tanh", "delta": 0.05, "trials": 4},
+            {"prior": "relu/sign", "hidden": 3, "alpha": 6, "delta": 1},
+            {"prior": "linear/sign/linear", "hidden": "2/3", "alpha": 6, "delta": 0.5},
+            {"prior": "linear", "latent": "rademacher", "delta": 1},
+            {"prior": "sign", "delta": 0.6} | WISHART,
+            {"prior": "relu", "delta": 0.5, "prior_u": "rademacher"} | WISHART,
+            {"prior": "linear", "delta": 0.01} | WISHART,
+        ],
+    ),
     ids=str,
 )
 def test_amp_follows_state_evolution(settings):
@@ -54,6 +58,7 @@ def test_amp_follows_state_evolution(settings):
     assert_on_theory(result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", ["linear", "sign", "relu"])
 @pytest.mark.parametrize("alpha", [2, 100])
 def test_amp_converges_at_small_noise_and_strong_compression(prior, alpha):
@@ -73,6 +78,7 @@ def test_amp_finds_the_sign_of_a_skewed_spike():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [SIGN_SIGN | {"delta": 0.78}, {"prior": "gauss-bernoulli", "delta": 0.013}], ids=str
 )
@@ -166,6 +172,7 @@ def test_methods_share_an_instance_given_by_its_weights(rng):
     assert result["delta_c"] == pytest.approx(5)
 
 
+@pytest.mark.slow
 def test_figure_4_and_the_mixture_on_real_images(fashion):
     train, test = fashion
     result = spikecli.run(

@@ -66,6 +66,7 @@ def test_a_linear_layer_is_the_covariance_of_its_weights(rng):
     assert finite["q_v"] == pytest.approx(spikecli.run("se", delta=1)["q_v"], abs=0.01)
 
 
+@pytest.mark.slow
 def test_definitions_in_a_spec_and_from_python_match_the_built_in_ones(scratch):
     (scratch / "own.yaml").write_text(
         "method: se\nprior: My_Leak\nlatent: coin\ndelta: 0.3\n"
@@ -96,6 +97,7 @@ def test_the_potential_is_least_at_the_optimum_and_the_paths_end_at_the_fixed_po
         assert result.array(path, 0).data[-1] == pytest.approx(rho - result[error], abs=1e-5)
 
 
+@pytest.mark.slow
 def test_the_potential_is_continuous_where_the_prior_has_two_branches():
     potential = spikecli.run("se", delta=0.7, potential=True, **SIGN_SIGN)["potential"]
     assert np.abs(np.diff(potential)).max() < 0.01 / (2 * 0.7)  # its slope is at most ρ/2Δ
@@ -116,11 +118,13 @@ def test_a_third_fixed_point_between_the_two_can_be_the_optimum():
     assert result["mutual_information"] < 1 / 40  # that of zero overlap
 
 
+@pytest.mark.slow
 def test_no_limit_is_claimed_for_lamp_on_a_deep_relu_network():
     (row,) = spikecli.run("se", prior="relu/relu", delta=1).rows()
     assert (row["lamp_overlap2"], row["lambda_max"], row["delta_c"]) == (None, None, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -148,6 +152,7 @@ def test_two_sign_layers_have_a_hard_phase():
     assert result["phase"].tolist() == ["easy", "hard", "hard", "easy", "impossible"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alpha", [1.3221, 1.3226, 1.325, 1.328])
 def test_the_lines_follow_a_hairpin_bend(alpha):
     """Just above α = 1.32208, AMP starts to recover the hidden layer at some small Δ."""
@@ -225,6 +230,7 @@ def test_the_tricritical_point_of_sparse_rademacher_and_the_narrow_phase_beside_
     )
 
 
+@pytest.mark.slow
 def test_a_tricritical_point_is_the_same_along_another_axis():
     model = {"prior": "sparse-rademacher", "model": "wishart", "delta": 0.1}
     first = spikecli.run("phase-diagram", sparsity=[0.02, 0.2], beta=2, **model).rows()[0]

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spikecli
-from tests.helpers import powers
+from tests.helpers import one_quick_in, powers
 from tests.methods.test_simulations import SKEWED, WISHART, assert_on_theory
 
 THREE = [
@@ -31,6 +31,7 @@ def limits(names=LIMITS, **settings):
     return {name: row[name] for name in names if row[name] is not None}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "variation",
     [
@@ -122,6 +123,7 @@ def test_spikes_with_a_mean_do_not_decouple():
     assert together == pytest.approx((0.059 + 0.105) / 2, abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", ["quartic", "0/0/1/1/4"])
 def test_the_lines_of_rotated_noise_agree_with_its_phases(noise):
     assert limits(("delta_it",), prior="gaussian", noise=noise, delta=1) == {}
@@ -146,6 +148,7 @@ def test_assuming_the_truth_changes_no_limit(model):
     assert assumed["stability"] < 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("geometry", [{}, WISHART], ids=str)
 @pytest.mark.parametrize("prior", ["gauss-bernoulli", "sparse-rademacher"])
 def test_assuming_a_sparse_truth_changes_no_limit_on_either_side_of_the_threshold(prior, geometry):
@@ -163,6 +166,7 @@ def test_amp_that_wanders_without_the_signal_starts_again_from_pca():
     assert result["mse"] == pytest.approx(result["theory_mse"], rel=0.25)
 
 
+@pytest.mark.slow
 def test_a_marginal_limit_is_not_called_unstable_and_has_no_overlap():
     model = {"prior": "rademacher", "assumed_prior": "gaussian", "trials": 0}
     result = spikecli.run("amp", delta=[1.3, 2, 3, 4], assumed_delta=[0.3, 0.5, 1], **model)
@@ -171,6 +175,7 @@ def test_a_marginal_limit_is_not_called_unstable_and_has_no_overlap():
     assert "note" not in result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -199,6 +204,7 @@ def test_a_network_counts_by_the_law_of_one_entry():
     assert errors["theory_mse"][::2] == pytest.approx(errors["theory_mse"][1::2], abs=1e-9)
 
 
+@pytest.mark.slow
 def test_amp_converges_on_one_side_of_its_line_only():
     model = {"prior": "rademacher", "delta": 0.5, "assumed_delta": [0.12, 0.4], "max_iter": 200}
     result = simulate("amp", **model, trials=3, p=2000, sampler="dense")
@@ -209,33 +215,36 @@ def test_amp_converges_on_one_side_of_its_line_only():
 
 @pytest.mark.parametrize(
     "settings",
-    [
-        {"channel": "laplace", "prior": "sign", "delta": 1.2},
-        {"channel": "student", "dof": 1, "prior": "rademacher", "delta": 0.25},
-        {"channel": "sign", "prior": "linear", "delta": 0.4},
-        {"channel": "missing", "prior": "relu", "delta": 0.3},
-        {"channel": "poisson", "rate": 1, "prior": "sign", "delta": 0.8} | WISHART,
-        {"channel": "bernoulli", "prior": "clusters", "groups": 3, "delta": 0.6},
-        {"prior": "sign", "delta": 1.2} | QUARTIC,
-        {"prior": "rademacher", "delta": 1.5} | QUARTIC,
-        {"prior": "linear", "alpha": 10, "delta": 4} | QUARTIC,
-        {"prior": "bernoulli", "sparsity": 0.3, "delta": 0.3} | QUARTIC,
-        {"prior": "gaussian", "delta": 1} | QUARTIC,
-        {"prior": "skew", "delta": 1.5} | SKEWED | QUARTIC,
-        {"prior": "sign", "delta": 0.6, "noise": "0/1/3", "p": 800},
-        {"prior": "rademacher", "delta": 0.8} | BLOCKS,
-        {"prior": "relu", "delta": 0.3} | BLOCKS,
-        {"delta": 0.8} | COVARIANCE | BLOCKS | {"p": 500},
-        {"prior": "sign", "strengths": "0.7/1", "delta": 0.4},
-        {"prior": "skew", "rank": 2, "delta": 0.7} | SKEWED,
-        {"prior": "rademacher", "strengths": "1.5/1", "delta": 0.6} | WISHART,
-        {"prior": "bernoulli", "sparsity": 0.3, "strengths": "1/0.8", "delta": 0.03},
-        {"prior": "clusters", "groups": 4, "delta": 0.7} | WISHART,
-        {"delta": 0.3} | MIXTURE,
-        {"prior": "rademacher", "delta": 0.5, "assumed_delta": 0.8, "p": 3000},
-        {"prior": "relu", "delta": 0.1, "assumed_prior": "gaussian", "p": 3000},
-        {"prior": "rademacher", "delta": 0.8, "assumed_delta": 0.5} | WISHART,
-    ],
+    one_quick_in(
+        3,
+        [
+            {"channel": "laplace", "prior": "sign", "delta": 1.2},
+            {"channel": "student", "dof": 1, "prior": "rademacher", "delta": 0.25},
+            {"channel": "sign", "prior": "linear", "delta": 0.4},
+            {"channel": "missing", "prior": "relu", "delta": 0.3},
+            {"channel": "poisson", "rate": 1, "prior": "sign", "delta": 0.8} | WISHART,
+            {"channel": "bernoulli", "prior": "clusters", "groups": 3, "delta": 0.6},
+            {"prior": "sign", "delta": 1.2} | QUARTIC,
+            {"prior": "rademacher", "delta": 1.5} | QUARTIC,
+            {"prior": "linear", "alpha": 10, "delta": 4} | QUARTIC,
+            {"prior": "bernoulli", "sparsity": 0.3, "delta": 0.3} | QUARTIC,
+            {"prior": "gaussian", "delta": 1} | QUARTIC,
+            {"prior": "skew", "delta": 1.5} | SKEWED | QUARTIC,
+            {"prior": "sign", "delta": 0.6, "noise": "0/1/3", "p": 800},
+            {"prior": "rademacher", "delta": 0.8} | BLOCKS,
+            {"prior": "relu", "delta": 0.3} | BLOCKS,
+            {"delta": 0.8} | COVARIANCE | BLOCKS | {"p": 500},
+            {"prior": "sign", "strengths": "0.7/1", "delta": 0.4},
+            {"prior": "skew", "rank": 2, "delta": 0.7} | SKEWED,
+            {"prior": "rademacher", "strengths": "1.5/1", "delta": 0.6} | WISHART,
+            {"prior": "bernoulli", "sparsity": 0.3, "strengths": "1/0.8", "delta": 0.03},
+            {"prior": "clusters", "groups": 4, "delta": 0.7} | WISHART,
+            {"delta": 0.3} | MIXTURE,
+            {"prior": "rademacher", "delta": 0.5, "assumed_delta": 0.8, "p": 3000},
+            {"prior": "relu", "delta": 0.1, "assumed_prior": "gaussian", "p": 3000},
+            {"prior": "rademacher", "delta": 0.8, "assumed_delta": 0.5} | WISHART,
+        ],
+    ),
     ids=str,
 )
 def test_amp_lands_on_its_theory(settings):
@@ -248,22 +257,25 @@ def test_amp_lands_on_its_theory(settings):
 
 @pytest.mark.parametrize(
     ("method", "settings"),
-    [
-        ("pca", {"channel": "laplace", "prior": "sign", "delta": 0.5}),
-        ("pca", {"channel": "laplace", "prior": "sign", "delta": 0.5, "score": False}),
-        ("lamp", {"channel": "student", "prior": "sign", "delta": 0.5} | WISHART),
-        ("pca", {"prior": "sign", "delta": 1} | QUARTIC),
-        ("lamp", {"prior": "linear", "delta": 3} | QUARTIC),
-        ("lamp", {"prior": "relu", "delta": 0.3} | QUARTIC),
-        ("pca", {"prior": "rademacher", "delta": 0.6} | BLOCKS),
-        ("pca", {"prior": "rademacher", "delta": 0.15, "score": False} | BLOCKS),
-        ("lamp", {"prior": "sign", "delta": 1} | BLOCKS),
-        ("lamp", {"prior": "relu", "delta": 0.3} | BLOCKS),
-        ("lamp", {"prior": "sign", "strengths": "0.7/1", "delta": 0.4}),
-        ("pca", {"prior": "bernoulli", "sparsity": 0.3, "strengths": "1/0.8", "delta": 0.01}),
-        ("pca", {"prior": "clusters", "groups": 4, "delta": 0.5} | WISHART),
-        ("pca", {"delta": 0.2} | MIXTURE | WISHART),
-    ],
+    one_quick_in(
+        3,
+        [
+            ("pca", {"channel": "laplace", "prior": "sign", "delta": 0.5}),
+            ("pca", {"channel": "laplace", "prior": "sign", "delta": 0.5, "score": False}),
+            ("lamp", {"channel": "student", "prior": "sign", "delta": 0.5} | WISHART),
+            ("pca", {"prior": "sign", "delta": 1} | QUARTIC),
+            ("lamp", {"prior": "linear", "delta": 3} | QUARTIC),
+            ("lamp", {"prior": "relu", "delta": 0.3} | QUARTIC),
+            ("pca", {"prior": "rademacher", "delta": 0.6} | BLOCKS),
+            ("pca", {"prior": "rademacher", "delta": 0.15, "score": False} | BLOCKS),
+            ("lamp", {"prior": "sign", "delta": 1} | BLOCKS),
+            ("lamp", {"prior": "relu", "delta": 0.3} | BLOCKS),
+            ("lamp", {"prior": "sign", "strengths": "0.7/1", "delta": 0.4}),
+            ("pca", {"prior": "bernoulli", "sparsity": 0.3, "strengths": "1/0.8", "delta": 0.01}),
+            ("pca", {"prior": "clusters", "groups": 4, "delta": 0.5} | WISHART),
+            ("pca", {"delta": 0.2} | MIXTURE | WISHART),
+        ],
+    ),
     ids=str,
 )
 def test_spectral_methods_land_on_their_theory(method, settings):
@@ -274,6 +286,7 @@ def test_spectral_methods_land_on_their_theory(method, settings):
             assert_on_theory(result, name)
 
 
+@pytest.mark.slow
 def test_default_ranges_cover_a_hard_phase_and_the_threshold_of_raw_pca():
     hard = spikecli.run("amp", prior="gauss-bernoulli", sparsity=0.01, trials=0)
     edges = [0, hard["delta_alg"][0], hard["delta_it"][0], np.inf]

@@ -99,6 +99,7 @@ def test_smooth_loadings_are_drawn_as_curves():
     assert np.array_equal(drawn(result).axes[2].lines[1].get_ydata(), result["loadings"][0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "shape"), [("pca", (2, 12)), ("rie", (30, 12))])
 def test_the_first_releases_results_on_data_are_shown_and_drawn(name, shape):
     result = spikecli.load(path := ROOT / "tests" / "stored" / f"format-1-{name}.h5")

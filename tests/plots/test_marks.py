@@ -37,6 +37,7 @@ def test_a_jump_is_found_along_another_setting():
     assert jumps(result.plot(y="q_v").axes[0]) == pytest.approx([0.1], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_both_hard_intervals_are_shaded_and_mapped():
     result = spikecli.run("se", alpha=0.62, delta="0.5:2:6", **TWO_INTERVALS)
     spans = [[one.get_x(), one.get_x() + one.get_width()] for one in result.plot().axes[0].patches]
@@ -48,6 +49,7 @@ def test_both_hard_intervals_are_shaded_and_mapped():
     assert np.array_equal(heights, expected, equal_nan=True)
 
 
+@pytest.mark.slow
 def test_the_lines_of_a_diagram_meet_at_its_tricritical_point():
     settings = {"sparsity": [0.05, 0.08, 0.12], "delta": "1e-3:0.03:30:log"}
     result = spikecli.run("phase-diagram", prior="sparse-rademacher", **settings)
@@ -117,6 +119,7 @@ def test_a_legend_takes_the_free_corner_or_goes_under_the_panel(kind):
     assert axes.get_legend() is None and legend(axes) == ["a curve"]
 
 
+@pytest.mark.slow
 def test_amp_is_drawn_with_the_mmse_and_both_lines_of_its_hard_phase():
     settings = {"prior": "gauss-bernoulli", "delta": [0.005, 0.02], "p": 50, "max_iter": 5}
     (axes,) = drawn(spikecli.run("amp", plot=True, **settings)).axes
@@ -131,6 +134,7 @@ def test_a_setting_of_one_method_does_not_repeat_the_others():
     assert len(axes.containers) == 3 and "laplace channel" in axes.get_title()
 
 
+@pytest.mark.slow
 def test_mismatch_has_a_smooth_theory_which_fades_where_amp_does_not_converge():
     settings = {"prior": "rademacher", "delta": 0.5, "assumed_delta": [0.2, 0.6], "p": 50}
     (axes,) = drawn(spikecli.run("amp", max_iter=5, plot=True, **settings)).axes

@@ -49,6 +49,7 @@ def test_where_refuses_what_the_result_lacks(sweep, where, message):
         sweep.plot(where=where)
 
 
+@pytest.mark.slow
 def test_where_cuts_the_theory_with_the_points_and_leaves_the_file_whole():
     settings = {"delta": [0.5, 2, 4], "p": 40, "figure": {"where": "method=amp,delta=0.5,2"}}
     result = spikecli.run(["pca", "amp"], plot=True, **settings)
@@ -59,6 +60,7 @@ def test_where_cuts_the_theory_with_the_points_and_leaves_the_file_whole():
     assert cli("plot", result.path, "--where", "delta=4", "--where", "method=pca").stderr
 
 
+@pytest.mark.slow
 def test_a_figure_names_the_curves_that_it_leaves_out_and_keeps_the_critical_one():
     result = spikecli.run("pca", prior="gaussian", delta="0.2:4:20", p=[20, 30], out="sizes.h5")
     with pytest.warns(UserWarning, match="12 of 20 curves, and leaves out delta=0.4; "):
@@ -67,6 +69,7 @@ def test_a_figure_names_the_curves_that_it_leaves_out_and_keeps_the_critical_one
     assert "12 of 20 curves" in cli("plot", "sizes.h5", "--x", "p").stderr
 
 
+@pytest.mark.slow
 def test_a_figure_of_data_names_the_points_that_it_leaves_out(rng):
     result = spikecli.run("pca", data=rng.standard_normal((30, 8)), rank=[1, 2, 3, 4])
     with pytest.warns(UserWarning, match="3 of 4 sets of components, and leaves out rank=2"):

@@ -75,6 +75,7 @@ def test_a_loop_of_links_is_refused():
             spikecli.run("se", delta=1, out=out)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["png", "pdf", "svg"])
 @pytest.mark.parametrize(("first", "second"), [("f.h5", "f.hdf5"), ("f", "f.h5")])
 def test_results_that_differ_in_their_ending_keep_separate_figures(first, second, ending):

@@ -69,6 +69,7 @@ def test_a_file_past_the_flag_is_not_read():
     assert "y.npy" in done.stderr and "0.5 GB" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--memory=50"]])
 def test_a_job_past_an_address_space_limit_is_refused(flags):
     def limit():

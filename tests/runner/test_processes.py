@@ -64,6 +64,7 @@ def is_gone(process):
         return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "workers", "status"),
     [(signal.SIGINT, 2, 130), (signal.SIGTERM, 1, 130), (signal.SIGKILL, 2, -9)],
@@ -95,6 +96,7 @@ def test_ctrl_c_while_a_library_loads_prints_no_traceback(library, start):
     assert "Interrupted" in said and "Traceback" not in said
 
 
+@pytest.mark.slow
 def test_a_killed_worker_costs_no_point(start, expected):
     run = start(COMMAND, *SWEEP, "--workers=2")
     wait_for(saved)
@@ -103,6 +105,7 @@ def test_a_killed_worker_costs_no_point(start, expected):
     assert np.array_equal(spikecli.load("r.h5")["mse"], expected)
 
 
+@pytest.mark.slow
 def test_two_runs_on_one_output_take_turns(start, expected):
     first = start(COMMAND, *SWEEP, "--workers=1")
     wait_for(saved)
@@ -138,6 +141,7 @@ def with_package(source):
     return os.environ | {"PYTHONPATH": str(package.parent)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "reason"), [(signal.SIGKILL, "scheduler at"), (signal.SIGSTOP, "no longer answers")]
 )
@@ -154,6 +158,7 @@ def test_a_run_ends_when_its_scheduler_dies_and_keeps_its_points(how, reason, st
     assert np.array_equal(spikecli.load("r.h5")["mse"], expected)
 
 
+@pytest.mark.slow
 def test_a_run_ends_when_a_worker_cannot_import_spikecli(start):
     bare = with_package("raise ModuleNotFoundError(\"No module named 'spikecli'\")")
     cluster = Cluster(start, env=bare)
@@ -176,6 +181,7 @@ def test_a_run_ends_when_a_worker_has_another_version(start):
     assert run.returncode == 1
 
 
+@pytest.mark.slow
 def test_dask_finishes_a_sweep_without_a_shared_disk_and_with_a_worker_killed(
     start, expected, scratch, rng
 ):

@@ -89,6 +89,7 @@ def test_a_result_is_not_replaced_by_one_that_lacks_its_points():
     assert spikecli.load("r.h5").shape == ()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["r.h5", "r.png", "e.npy"])
 def test_a_strangers_file_is_not_replaced(name, rng):
     Path(name).write_text("mine")
@@ -183,6 +184,7 @@ def test_a_job_past_the_limits_says_what_would_fit():
         spikecli.run("amp", p=1e5, sampler="dense", memory=1)
 
 
+@pytest.mark.slow
 def test_a_large_grid_of_cheap_points():
     result = spikecli.run("se", prior="gaussian", delta="0.01:2:20000", workers=1)
     assert result["mmse_v"] == pytest.approx(np.minimum(result["delta"], 1), abs=1e-8)

@@ -44,6 +44,7 @@ def bumps(count, rng):
     return peaks[np.arange(count) % 4] + 0.1 * rng.standard_normal((count, P))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [{}, {"model": "wishart", "beta": 2, "prior_u": "rademacher"}])
 def test_amp_beats_lamp_and_all_follow_their_forecasts(model, signs):
     settings = {"spikes": SPIKES, "delta": 0.6, "trials": 40, "workers": 1} | model
@@ -157,6 +158,7 @@ def test_on_data_a_spike_off_the_axes_of_the_examples_has_its_whole_strength(row
     assert result["strengths"][0] == pytest.approx(25 if rows else 5, rel=0.08)
 
 
+@pytest.mark.slow
 def test_the_command_learns_from_a_file_as_python_does_from_the_function():
     words = "--delta", "0.01", "--trials", "5", "--json", "--no-plot"
     done = cli("lamp", "--generator", saved(onnx_decoder(returned=(-1, 1, 4, 6))), *words)
