@@ -17,7 +17,7 @@ import numpy as np
 from timing import best, command, fastest, timed
 
 import spikecli
-from spikecli.core.amp import scalar as amp
+from spikecli.core.amp import scalar
 from spikecli.core.ensembles.dense import symmetric_gaussian
 from spikecli.core.ensembles.lazy import lazy_symmetric
 from spikecli.core.ensembles.model import Model
@@ -101,7 +101,7 @@ def dense_file():
         row += 2 * entry * v / p**0.5
     model = Model(Wigner(), without_layers(SEPARABLE["rademacher"](1), p), 0.25)
     matrix, schedule = dense(y).scaled(0.5 / p**0.5), Schedule(steps, 1e-9, 0.3)
-    own = best(lambda: amp.run_uninformed(matrix, model, schedule, RNG)) / steps
+    own = best(lambda: scalar.run_uninformed(matrix, model, schedule, RNG)) / steps
     bare = best(lambda: [y @ v for _ in range(steps)]) / steps
     found = f"{own * 1e3:.1f} ms, {own / bare:.2f} times"
     yield "AMP step, dense 1e4 x 1e4", found, f"bare product: {bare * 1e3:.1f} ms"

@@ -18,13 +18,13 @@ from report import header, mean, row, run
 from threadpoolctl import threadpool_limits
 
 import spikecli
-from spikecli.core.amp import scalar as amp
-from spikecli.core.amp import slack as slack_amp
+from spikecli.core.amp import scalar, slack
 from spikecli.core.ensembles.dense import symmetric_gaussian
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.network import Network, without_layers
 from spikecli.core.linalg.operator import dense
 from spikecli.core.linalg.principal import principal_axes
+from spikecli.core.linalg.procrustes import overlap2
 from spikecli.core.priors.from_examples.mixture_fit import standardized
 from spikecli.core.priors.named.separable import Separable
 from spikecli.core.rmt.geometry import Wigner
@@ -32,7 +32,6 @@ from spikecli.core.types import Schedule
 from spikecli.files.generators import read_generator
 from spikecli.files.read import read_matrix
 from spikecli.files.saved_priors import read_prior
-from spikecli.methods.rank_one.scores import overlap2
 
 TRAIN, TEST = (read_matrix(f"fashion-mnist:{part}").values for part in ("train", "test"))
 P = TRAIN.shape[1]
@@ -65,10 +64,10 @@ def mixture_of(path):
 def on_data(path, spikes, delta):
     """`amp --data` beside AMP that is told the noise and the units, on the same matrices."""
     rng, network = np.random.default_rng(1), Network(read_prior(str(path)).prior, P)
-    schedule, overlaps = Schedule(500, 1e-4, slack_amp.DAMPING), []
+    schedule, overlaps = Schedule(500, 1e-4, slack.DAMPING), []
     for v in spikes:
         y = np.outer(v, v) / P**0.5 + delta**0.5 * symmetric_gaussian(P, rng)
-        told = slack_amp.run(dense(y / P**0.5), Model(Wigner(), network, delta), schedule, rng)
+        told = slack.run(dense(y / P**0.5), Model(Wigner(), network, delta), schedule, rng)
         result = spikecli.run("amp", data=y, load_prior=path)
         estimates = told.estimate, result["estimate"]
         overlaps.append([*(overlap2(one, v) for one in estimates), result["detected"]])
@@ -196,12 +195,12 @@ def sign_rules():
             model, rows = Model(Wigner(), without_layers(prior, p), delta), []
             for v in prior.sample(60 * p, rng).reshape(-1, p):
                 matrix = dense(np.outer(v, v) / p + (delta / p) ** 0.5 * symmetric_gaussian(p, rng))
-                first = amp.run(matrix, model, amp.uninformed_start(model, rng), schedule)
-                runs = first, amp.run(matrix, model, amp.mirrored(first.state), schedule)
+                first = scalar.run(matrix, model, scalar.uninformed_start(model, rng), schedule)
+                runs = first, scalar.run(matrix, model, scalar.mirrored(first.state), schedule)
                 x, onsager = first.state.estimates[-1], first.state.onsager[-1]
                 b, a = (matrix @ x - onsager) / delta, np.mean(x**2) / delta
                 evidence = [prior.posterior(sign * b, a)[0].sum() for sign in (1, -1)]
-                fits = [amp.explained(matrix, model, one) for one in runs]
+                fits = [scalar.explained(matrix, model, one) for one in runs]
                 found = [overlap2(one.estimate, v) for one in runs]
                 rows.append([found[np.argmax(fits)], found[np.argmax(evidence)], max(found)])
             fit, evidence, best = np.transpose(rows)

@@ -2,36 +2,31 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from spikecli.core.amp import choice
 from spikecli.core.data.estimate.guided import run_amp
 from spikecli.core.data.estimate.learned import learned_components
 from spikecli.core.data.screen.prepare import LEAST_ROWS
 from spikecli.core.data.whitened import Assumptions, Whitened, whiten
+from spikecli.core.ensembles.model import Instance
+from spikecli.core.linalg import procrustes
 from spikecli.core.priors.named.clusters import Clusters
-from spikecli.core.priors.named.generative import LayeredPrior
+from spikecli.core.theory.limits import Theory
 from spikecli.core.types import Floats, Schedule
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
 from spikecli.files.table import Table
 from spikecli.methods.base import Context, Cost, Export, Inputs, Point
+from spikecli.methods.build import models, simulation, sizes
+from spikecli.methods.build.prior_inputs import PriorInputs
+from spikecli.methods.build.theory import default_deltas, theory_of
 from spikecli.methods.data import components, learned, request
-from spikecli.methods.rank_one import (
-    footprint,
-    message_passing,
-    mismatch,
-    phases,
-    ranges,
-    scores,
-    sizes,
-)
-from spikecli.methods.rank_one.estimator import DEFAULT_POINTS, Estimator
-from spikecli.methods.rank_one.limits import theory_of
-from spikecli.methods.rank_one.prior_inputs import PriorInputs
-from spikecli.methods.rank_one.simulation import Instance
-from spikecli.methods.rank_one.theory import Theory
+from spikecli.methods.rank_one import DEFAULT_POINTS, Estimator
+from spikecli.methods.report import phases, trials
+from spikecli.methods.report.limits import mismatch_values, with_stable_lines
 from spikecli.spec.rank_one import AmpOptions
 
 _LEARNING_COPIES = 3
@@ -49,12 +44,12 @@ class Amp(Estimator[AmpOptions]):
         super().check(options, inputs)
         if options.learns_factors:
             p = sizes.length(options, inputs)
-            if min(p, footprint.samples(options, p)) < LEAST_ROWS:
+            if min(p, simulation.samples(options, p)) < LEAST_ROWS:
                 raise InputError(f"learning the prior needs {LEAST_ROWS} rows and columns", "p")
         elif options.init == "informed" and options.spikes and options.weights:
             raise InputError("an informed start needs the hidden layers, which spikes lack", "init")
         if options.believed_prior:
-            mismatch.assumed_prior(options)
+            models.assumed_prior(options)
         if options.data and (options.rank or 1) > 1:
             raise InputError("amp finds one spike with this prior; lamp finds several", "rank")
 
@@ -69,7 +64,7 @@ class Amp(Estimator[AmpOptions]):
             entries = table.values.nnz // 6 if is_sparse else math.prod(table.shape)
         else:
             p = sizes.length(options, inputs)
-            entries = p * footprint.samples(options, p)
+            entries = p * simulation.samples(options, p)
         copies = _LEARNING_COPIES if options.data else _LEARNING_COPIES + request.COPIES
         return cost._replace(
             seconds=cost.seconds + _LEARNING_SECONDS * (1 + entries / 1e6),
@@ -79,7 +74,7 @@ class Amp(Estimator[AmpOptions]):
     def default_deltas(self, corners: Sequence[AmpOptions], inputs: Inputs) -> list[float]:
         told = [one for one in corners if not (one.believed_prior or one.weights or one.learns)]
         lines = phases.line_deltas(told, inputs)
-        return ranges.default_deltas(corners, inputs, DEFAULT_POINTS, lines)
+        return default_deltas(corners, inputs, DEFAULT_POINTS, lines)
 
     def products(self, options: AmpOptions) -> int:
         return options.max_iter * (2 if options.believed_prior else 1)  # it may start twice
@@ -93,11 +88,9 @@ class Amp(Estimator[AmpOptions]):
     def counts(self, options: AmpOptions) -> bool:
         return options.learns_factors
 
-    def theory(
-        self, options: AmpOptions, prior: LayeredPrior, limits: Theory, inputs: Inputs
-    ) -> Values:
+    def theory(self, options: AmpOptions, limits: Theory) -> Values:
         if options.believed_prior:
-            return mismatch.theory(options, prior)
+            return mismatch_values(options, limits.models.priors[0])
         informed = options.init == "informed" and not options.learns_factors
         reached = limits.reached(informed)
         values: Values = {
@@ -118,10 +111,8 @@ class Amp(Estimator[AmpOptions]):
         options = point.options
         if options.believed_prior or options.weights or not known.prior(options):
             return {}
-        (lines,), limits = (
-            phases.lines_of([point], known.inputs),
-            theory_of([options], known.inputs),
-        )
+        (lines,) = phases.lines_of([point], known.inputs)
+        limits = theory_of([options], known.inputs)
         is_hard = not math.isnan(float(lines["delta_it"]))  # type: ignore[arg-type]
         best = limits.solve().optimal if is_hard else limits.reached(informed=False)
         return {"mmse_v": best.error[0]} | lines
@@ -138,24 +129,24 @@ class Amp(Estimator[AmpOptions]):
         if options.learns_factors:
             return _without_prior(options, instance)
         if options.believed_prior:
-            instance = instance._replace(model=mismatch.assumed_model(options, instance.model))
-        usual = message_passing.usual_damping(instance, theory["theory_overlap2"])
-        schedule = _schedule(options, steps, usual)
+            instance = instance._replace(model=models.assumed_model(options, instance.model))
+        expected = cast(float | None, theory["theory_overlap2"])
+        schedule = _schedule(options, steps, choice.usual_damping(instance, expected))
 
         def watch(step: int, estimate: Floats) -> None:
             context.on_step(step)
             if options.path:
-                path.append(scores.overlap2(estimate, truth, instance.spikes.scales))
+                path.append(procrustes.overlap2(estimate, truth, instance.spikes.scales))
 
         informed, rng = options.init == "informed", point.rng("start")
-        v, u, result = message_passing.run(instance, informed, schedule, rng, watch)
+        v, u, result = choice.run(instance, informed, schedule, rng, watch)
         values: Values = {
             "iterations": result.iterations,
             "damping": schedule.damping,
             "status": result.status,
         }
         if result.status != "diverged":
-            values |= instance.u_scores(u)
+            values |= trials.u_scores(instance, u)
             if isinstance(rows := instance.spikes.rows, Clusters):
                 values["correct"] = rows.share_correct(v, truth)
         if options.path:
@@ -169,7 +160,7 @@ class Amp(Estimator[AmpOptions]):
         axes: Mapping[str, Sequence[Any]],
         inputs: Inputs,
     ) -> Sequence[Values]:
-        return mismatch.with_stable_lines(points, values, axes, inputs)
+        return with_stable_lines(points, values, axes, inputs)
 
     def analyse(
         self, options: AmpOptions, table: Table, whitened: Whitened, context: Context
@@ -177,7 +168,7 @@ class Amp(Estimator[AmpOptions]):
         if options.learns_factors:
             return learned.analyse(options, table, whitened)
         prior = context.prepared.network_for_data(options, table.shape[1])
-        schedule = _schedule(options, options.max_iter, message_passing.damping_on_data(prior))
+        schedule = _schedule(options, options.max_iter, choice.damping_on_data(prior))
         rng = np.random.default_rng(options.seed)
         guided = run_amp(whitened, prior, schedule, rng, context.on_step)
         values = components.guided_values(options, table, whitened, guided)

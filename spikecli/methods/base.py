@@ -1,20 +1,20 @@
 """What a method is to the runner: options in, named values out."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from spikecli.files.result import Array, Values
 from spikecli.files.table import Table
-from spikecli.methods.preparation import Preparation
 from spikecli.spec.schema import Options
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 Inputs = Mapping[str, Table]
 """The files that were read, under the names that the options give them."""
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +77,25 @@ class Export(NamedTuple):
     shape: Mapping[str, int]
     from_values: Callable[[Values], Array | None] | None = None
     beside: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """Ways to tell the user of slow work, and to do it only once.
+
+    `progress` takes the name of a stage, and the share of it that is finished.
+    """
+
+    say: Callable[[str], None]
+    progress: Callable[[str, float], None]
+    _made: dict[Hashable, Any] = field(default_factory=dict)
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` returns, or returned to an earlier method under this key."""
+        if key not in self._made:
+            self._made[key] = make()
+        made: T = self._made[key]
+        return made
 
 
 class Method(Generic[OptionsT]):

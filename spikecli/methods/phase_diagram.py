@@ -6,8 +6,9 @@ from typing import Any
 from spikecli.core.priors.named.vector import VectorMixture
 from spikecli.files.result import Values
 from spikecli.methods.base import Context, Cost, Inputs, Method, Point, records
-from spikecli.methods.rank_one import combinations, models, phases, ranges, ranks, tricritical
-from spikecli.methods.rank_one.limits import sweep_seconds, theory_of
+from spikecli.methods.build import combinations, models, ranks
+from spikecli.methods.build.theory import sweep_seconds, theory_of, transitions
+from spikecli.methods.report import phases
 from spikecli.spec.rank_one import PhaseDiagramOptions
 from spikecli.spec.sweeps import spaced
 
@@ -47,7 +48,7 @@ class PhaseDiagram(Method[PhaseDiagramOptions]):
             return defaults
         for options in corners:
             self.check(options, inputs)
-        ends = ranges.transitions(corners, inputs, phases.line_deltas(corners, inputs))
+        ends = transitions(corners, inputs, phases.line_deltas(corners, inputs))
         low, high = map(models.round_to_two, ends)
         return defaults | {"delta": spaced(low / 10, high * 5, side, log=True)}
 
@@ -79,7 +80,7 @@ class PhaseDiagram(Method[PhaseDiagramOptions]):
         axes: Mapping[str, Sequence[Any]],
         inputs: Inputs,
     ) -> Sequence[Values]:
-        return tricritical.with_tricritical_points(points, values, axes, inputs)
+        return phases.with_tricritical_points(points, values, axes, inputs)
 
 
 METHOD = PhaseDiagram()

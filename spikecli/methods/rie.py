@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from spikecli.files.result import Values
+from spikecli.methods import large_rank
 from spikecli.methods.base import Context, Cost, Export, Inputs, Method, Point
 from spikecli.methods.data import channels, cleaning, request
-from spikecli.methods.extensive import model, simulation
 from spikecli.spec.extensive import RieOptions
 from spikecli.spec.sweeps import spaced
 
@@ -25,7 +25,7 @@ class Rie(Method[RieOptions]):
         return {"delta": spaced(0.01, 10, 10, log=True)}
 
     def check(self, options: RieOptions, inputs: Inputs) -> None:
-        (cleaning if options.data else model).check(options, inputs)
+        (cleaning.check if options.data else large_rank.check)(options, inputs)
 
     def cost(self, options: RieOptions, inputs: Inputs) -> Cost:
         if options.data:
@@ -36,7 +36,7 @@ class Rie(Method[RieOptions]):
         theory = steps * (3e-3 + 1e-6 * atoms**2)
         if options.trials == 0:
             return Cost(theory, stored=2e4 * options.spectrum)
-        m, n, p = model.dimensions(options)
+        m, n, p = large_rank.dimensions(options)
         seconds = steps * m * p * (_DECOMPOSITION_SECONDS * min(m, p) + 1e-7) + 4e-11 * m * p * n
         factors = 8 * n * (m + p)
         return Cost(
@@ -54,7 +54,7 @@ class Rie(Method[RieOptions]):
     def run(self, points: Sequence[Point[RieOptions]], context: Context) -> list[Values]:
         if points[0].options.data:
             return [_on_data(point.options, context) for point in points]
-        return simulation.simulate(points, context)
+        return large_rank.simulate(points, context)
 
 
 def _on_data(options: RieOptions, context: Context) -> Values:

@@ -6,23 +6,16 @@ from typing import Any
 import numpy as np
 
 from spikecli.core.priors.named.vector import VectorMixture
+from spikecli.core.theory.limits import Models
+from spikecli.core.theory.spectral import SpectralTheory
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
-from spikecli.methods.base import Context, Cost, Inputs, Method, Point, records
-from spikecli.methods.preparation import Preparation
-from spikecli.methods.rank_one import (
-    combinations,
-    forecasts,
-    models,
-    noises,
-    phases,
-    prior_inputs,
-    ranges,
-    ranks,
-)
-from spikecli.methods.rank_one.limits import sweep_seconds, theory_of
-from spikecli.methods.rank_one.spectral_theory import SpectralTheory
+from spikecli.methods.base import Context, Cost, Inputs, Method, Point, Preparation, records
+from spikecli.methods.build import combinations, learning, noises, prior_inputs, ranks
+from spikecli.methods.build.theory import default_deltas, sweep_seconds, theory_of
+from spikecli.methods.report import phases
+from spikecli.methods.report.limits import forecast_se_values
 from spikecli.spec.rank_one import SeOptions
 
 _PATH_STEPS = 500
@@ -36,18 +29,21 @@ class StateEvolution(Method[SeOptions]):
     def defaults(self, corners: Sequence[SeOptions], inputs: Inputs) -> dict[str, list[Any]]:
         if corners[0].delta:
             return {}
-        if deltas := forecasts.default_deltas(corners[0], inputs):
+        if deltas := prior_inputs.signal_deltas(corners[0], inputs):
             return {"delta": deltas}
         for options in corners:
             self.check(options, inputs)
         count = 5 if corners[0].path or corners[0].potential else 50
         lines = phases.line_deltas(corners, inputs)
-        return {"delta": ranges.default_deltas(corners, inputs, count, lines)}
+        return {"delta": default_deltas(corners, inputs, count, lines)}
 
     def check(self, options: SeOptions, inputs: Inputs) -> None:
         combinations.check(options, inputs)
         if options.learns:
-            forecasts.check_se(options, inputs)
+            learning.check(options, inputs)
+            for key in ("path", "potential"):
+                if getattr(options, key):
+                    raise InputError(f"{key} is not known for a learned prior", key)
             if options.is_rotated or options.blocks:
                 key = "blocks" if options.blocks else "noise"
                 raise InputError("a learned prior's theory is for white noise and channels", key)
@@ -68,19 +64,19 @@ class StateEvolution(Method[SeOptions]):
 
     def run(self, points: Sequence[Point[SeOptions]], context: Context) -> list[Values]:
         settings, inputs = [point.options for point in points], context.prepared
-        options, factor = settings[0], noises.noise_factor(settings[0])
-        effective = np.array([one.delta for one in settings]) * factor
+        options = settings[0]
         if options.learns:
+            factor = noises.noise_of(options, inputs.inputs).factor
             return [
-                inputs.forecasts.se_values(one, delta) | {"delta_eff": delta}
-                for one, delta in zip(settings, effective.tolist(), strict=True)
+                forecast_se_values(one, inputs.forecasts, (one.delta or 1.0) * factor)
+                for one in settings
             ]
         theory = theory_of(settings, inputs)
         solved = theory.solve()
         best, reached = solved.optimal, solved.uninformed
         rows = records(
             len(points),
-            delta_eff=effective,
+            delta_eff=theory.models.delta * theory.models.noise.factor,
             rho_v=theory.rho,
             q_v=best.overlap,
             q_u=best.overlap_u,
@@ -91,7 +87,9 @@ class StateEvolution(Method[SeOptions]):
             mse_informed=solved.informed.error,
             **({} if reached.correct is None else {"correct": reached.correct}),
             mutual_information=best.information,
-            **_spectral(settings, inputs),
+            **_spectral(
+                theory.models, with_raw=options.channel != "gaussian" or bool(options.blocks)
+            ),
         )
         shared = phases.phase_values(points, theory, solved, inputs)
         rows = [own | more for own, more in zip(rows, shared, strict=True)]
@@ -100,22 +98,18 @@ class StateEvolution(Method[SeOptions]):
         return rows
 
 
-def _spectral(settings: Sequence[SeOptions], inputs: Inputs) -> dict[str, Floats | None]:
-    options = settings[0]
-    law, rows = (
-        models.prior_of(options, inputs).covariance_law,
-        ranks.spikes_of(options, inputs).rows,
-    )
+def _spectral(models: Models, with_raw: bool) -> dict[str, Floats | None]:
+    law = models.priors[0].covariance_law
     values: dict[str, Floats | None] = dict.fromkeys(
         ("pca_overlap2", "lamp_overlap2", "lambda_max")
     )
-    if not (limit := SpectralTheory.of(settings, inputs, law.rho)):
+    if not (limit := SpectralTheory.of(models, law.rho)):
         return values
     values["pca_overlap2"] = limit.overlap()
-    if law.exact and (rows is None or ranks.is_centred(rows)):
+    if law.exact and models.spikes.is_centred:
         values |= {"lamp_overlap2": limit.overlap(law), "lambda_max": limit.edge(law)}
-    if options.channel != "gaussian" or options.blocks:
-        raw = SpectralTheory.of(settings, inputs, law.rho, raw=True)
+    if with_raw:
+        raw = SpectralTheory.of(models._replace(noise=models.noise.unscored()), law.rho)
         values["raw_overlap2"] = raw.overlap() if raw else None
     return values
 

@@ -54,7 +54,7 @@ class PriorExporter:
 
     def __init__(self, path: Path, grid: Grid) -> None:
         from spikecli.files.saved_priors import SUFFIXES
-        from spikecli.methods.rank_one.learning import needs_denoiser
+        from spikecli.methods.build.learning import needs_denoiser
 
         self.path, self.suffix = path, path.suffix.lower()
         if self.suffix not in SUFFIXES:

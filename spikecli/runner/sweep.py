@@ -21,8 +21,7 @@ from spikecli.files.machine import gigabytes, memory_budget
 from spikecli.files.result import Result, Values, Variable, gather
 from spikecli.files.table import Table
 from spikecli.methods import method
-from spikecli.methods.base import Inputs, Point
-from spikecli.methods.preparation import Preparation
+from spikecli.methods.base import Inputs, Point, Preparation
 from spikecli.runner import executors, guards, outputs
 from spikecli.runner.batches import Supplies, make_batches, supply_key
 from spikecli.runner.cluster import run_on_dask

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from spikecli.core.amp import scalar as amp
+from spikecli.core.amp import scalar
 from spikecli.core.ensembles.gains import with_gains
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.network import Network, random_network, without_layers
@@ -103,7 +103,7 @@ def test_knowing_the_gains_beats_ignoring_them(name, geometry, rng):
     for _ in range(6):
         v = scaled.sample(rng)[-1]
         matrix = plant(models[0], v, rng)
-        runs = [amp.run_uninformed(matrix, model, schedule, rng) for model in models]
+        runs = [scalar.run_uninformed(matrix, model, schedule, rng) for model in models]
         pairs = [
             lamp.self_tuned(pencil_of(matrix, models[0], moment, rng), 0, 1e-4, 200)
             for moment in moments
@@ -129,7 +129,7 @@ def test_equal_gains_only_change_the_units(name, rng):
     matrix = plant(model, network.sample(rng)[-1], rng)
     doubled = Model(Wigner(), with_gains(network, np.full(100, 2.0)), 16 * 0.1)
     plain, scaled = (
-        amp.run_uninformed(*problem, schedule, np.random.default_rng(1)).estimate
+        scalar.run_uninformed(*problem, schedule, np.random.default_rng(1)).estimate
         for problem in ((matrix, model), (matrix.scaled(4), doubled))
     )
     assert scaled == pytest.approx(2 * plain, abs=1e-8)

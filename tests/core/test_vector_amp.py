@@ -3,10 +3,8 @@
 import numpy as np
 import pytest
 
-from spikecli.core.amp import rows as vector_amp
-from spikecli.core.amp import scalar as amp
-from spikecli.core.amp.rows import VectorModel
-from spikecli.core.amp.rows_search import run_uninformed
+from spikecli.core.amp import rows, scalar
+from spikecli.core.amp.rows import VectorModel, run_uninformed
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.network import without_layers
 from spikecli.core.ensembles.sampler import Sampler
@@ -71,9 +69,9 @@ def test_rank_one_reaches_the_estimate_of_scalar_amp():
     prior, tight = SEPARABLE["gauss-bernoulli"](0.3), Schedule(500, 1e-10, 0.3)
     model = VectorModel(VectorMixture.product(prior, [1]), 0.02)
     matrix, _, v, _ = plant(model, 400, 0)
-    scalar = Model(Wigner(), without_layers(prior, 400), model.delta)
-    expected = amp.run(matrix, scalar, amp.informed_start(scalar, [v[:, 0]]), tight)
-    found = vector_amp.run(matrix, model, vector_amp.informed_start(v), tight)
+    plain = Model(Wigner(), without_layers(prior, 400), model.delta)
+    expected = scalar.run(matrix, plain, scalar.informed_start(plain, [v[:, 0]]), tight)
+    found = rows.run(matrix, model, rows.informed_start(v), tight)
     assert found.estimate[:, 0] == pytest.approx(expected.estimate, abs=1e-8)
     assert found.variance == pytest.approx(expected.variance)
 
@@ -91,7 +89,7 @@ def test_rank_one_reaches_the_estimate_of_scalar_amp():
 @pytest.mark.parametrize("seed", range(3))
 def test_a_random_start_ends_where_the_informed_one_does(model, seed):
     matrix, u, v, rng = plant(model, 300, seed)
-    informed = vector_amp.run(matrix, model, vector_amp.informed_start(v), SCHEDULE)
+    informed = rows.run(matrix, model, rows.informed_start(v), SCHEDULE)
     found = run_uninformed(matrix, model, SCHEDULE, rng)
     assert found.status == informed.status == "converged"
     assert aligned_mse(found.estimate, v) == pytest.approx(aligned_mse(informed.estimate, v), 0.02)
@@ -112,8 +110,8 @@ def test_no_two_groups_stay_under_one_label(model, p, draws):
     shares = []
     for seed in range(draws):
         matrix, u, _, _ = plant(model, p, seed)
-        start = vector_amp.uninformed_start(model, p, np.random.default_rng([seed, 1]))
-        plain = vector_amp.run(matrix, model, start, SCHEDULE._replace(max_steps=40))
+        start = rows.uninformed_start(model, p, np.random.default_rng([seed, 1]))
+        plain = rows.run(matrix, model, start, SCHEDULE._replace(max_steps=40))
         found = run_uninformed(matrix, model, SCHEDULE, np.random.default_rng([seed, 1]))
         shares.append([model.clusters.share_correct(one.state.sent, u) for one in (plain, found)])
     worst_plain, worst = np.min(shares, axis=0)
@@ -124,7 +122,7 @@ def test_gaussian_factors_do_not_drift_in_scale():
     """The priors fix the scales to about 1/√p, which costs 1/p beside the limit Δ/β."""
     model = VectorModel(gaussian(2), 1e-3, gaussian(2))
     matrix, _, v, rng = plant(model, 500, 0)
-    result = vector_amp.run(matrix, model, vector_amp.uninformed_start(model, 500, rng), SCHEDULE)
+    result = rows.run(matrix, model, rows.uninformed_start(model, 500, rng), SCHEDULE)
     assert result.status == "converged"
     assert aligned_mse(result.estimate, v) < model.delta / 2 + 1 / 500
 
@@ -134,10 +132,7 @@ def test_only_the_informed_start_keeps_the_clusters_in_the_hard_phase():
     matrix, _, v, rng = plant(model, 1500, 0)
     short = SCHEDULE._replace(max_steps=25)
     assert aligned_mse(run_uninformed(matrix, model, short, rng).estimate, v) > 0.95
-    assert (
-        aligned_mse(vector_amp.run(matrix, model, vector_amp.informed_start(v), short).estimate, v)
-        < 0.4
-    )
+    assert aligned_mse(rows.run(matrix, model, rows.informed_start(v), short).estimate, v) < 0.4
 
 
 def test_an_estimate_that_dies_away_has_converged():

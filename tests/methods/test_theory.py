@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import spikecli
-from spikecli.core.theory import branch, fixed_points
+from spikecli.core.theory import branch, fixed_points, limits
 from spikecli.core.theory.thresholds import Thresholds
 from spikecli.core.theory.tricritical import tricritical
-from spikecli.methods.rank_one import phases, scalar_theory
+from spikecli.methods.report import phases
 
 SIGN_SIGN = {"prior": "sign/sign", "hidden": 2, "alpha": 4}
 MODELS = [
@@ -185,10 +185,8 @@ def test_the_default_range_of_se_covers_its_lines():
 
 
 def test_se_finds_the_lines_once_for_a_model(monkeypatch):
-    calls, find = [], scalar_theory.thresholds
-    monkeypatch.setattr(
-        scalar_theory, "thresholds", lambda batch: calls.append(len(batch)) or find(batch)
-    )
+    calls, find = [], limits.thresholds
+    monkeypatch.setattr(limits, "thresholds", lambda batch: calls.append(len(batch)) or find(batch))
     monkeypatch.setattr(phases, "_remembered", {})
     monkeypatch.setattr("spikecli.methods.se.METHOD.batch_seconds", 0)
     spikecli.run("se", prior="rademacher", delta=[0.5, 1, 2], workers=1)

@@ -11,7 +11,7 @@ import spikecli
 from spikecli import InputError
 from spikecli.core.priors.from_examples.mixture_fit import stream
 from spikecli.files.generators import read_generator
-from spikecli.methods.rank_one import learning
+from spikecli.methods.build import learning
 from tests.trained.decoders import LATENT, P, move_out, onnx_decoder, saved, sigmoid_decoder
 
 EXPECTED = sigmoid_decoder(stream("latents").standard_normal((300, LATENT)))

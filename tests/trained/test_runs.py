@@ -8,7 +8,7 @@ import pytest
 import spikecli
 from spikecli import InputError
 from spikecli.cli import terminal
-from spikecli.core.amp import slack as slack_amp
+from spikecli.core.amp import slack
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.network import Network
 from spikecli.core.ensembles.randomness import why_not_random
@@ -20,7 +20,7 @@ from spikecli.core.rmt.geometry import Wigner
 from spikecli.core.theory.forecast import Forecast
 from spikecli.core.types import Schedule
 from spikecli.files.saved_priors import read_prior
-from spikecli.methods.rank_one import learning
+from spikecli.methods.build import learning
 from tests.helpers import cli, overlap2, symmetric_noise
 from tests.trained.decoders import LATENT, onnx_decoder, saved, sigmoid_decoder, sign_signals
 
@@ -112,7 +112,7 @@ def test_a_run_that_does_not_settle_returns_the_estimate_that_explains_most(sign
             fits.append(2 * x @ matrix @ x - (x @ x) ** 2 / P)
 
         # Without damping it oscillates.
-        result = slack_amp.run(dense(matrix), model, Schedule(70, 1e-4, 0), rng, watch)
+        result = slack.run(dense(matrix), model, Schedule(70, 1e-4, 0), rng, watch)
         watch(None, result.estimate)
         if result.status == "iteration_limit":
             assert fits[-1] >= max(fits[51:-1])  # the opening has ended by then
@@ -123,8 +123,8 @@ def test_a_run_that_does_not_settle_returns_the_estimate_that_explains_most(sign
 def test_a_spike_in_unknown_units_gets_the_size_of_the_examples_of_its_shape(signs, rng):
     def power(prior, v):
         b = 5 * prior.rho**0.5 * v + 5**0.5 * rng.standard_normal(P)
-        state = slack_amp.State(v, 0.0, message=slack_amp.Message(b, 5.0, v, 0.0))
-        return slack_amp.likeliest_power(prior, state, prior.rho)
+        state = slack.State(v, 0.0, message=slack.Message(b, 5.0, v, 0.0))
+        return slack.likeliest_power(prior, state, prior.rho)
 
     shapes = standardized(WAVES[:3])
     examples = (shapes * [[0.7], [1], [1.5]])[np.arange(78) % 3]

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from spikecli.core.amp import scalar as amp
+from spikecli.core.amp import scalar
 from spikecli.core.amp.prior_step import LEAST_STEPS, State
 from spikecli.core.ensembles.model import Model
 from spikecli.core.linalg.iteration import IterationResult, Step, Watcher, iterate
@@ -42,7 +42,7 @@ def step(
         u, v = factors(model, states)
         rest = matrix.plus_outer(-u * others / len(v), v).scaled(1 / strength)
         alone = replace(model, delta=model.delta / strength**2)
-        steps.append(amp.step(rest, alone, states[index], damping))
+        steps.append(scalar.step(rest, alone, states[index], damping))
         states[index] = steps[-1].state
     after = np.column_stack([one.estimate for one in steps])
     changes, diverged = [one.change for one in steps], any(one.diverged for one in steps)
@@ -117,11 +117,11 @@ def run_uninformed(
             result = rival
         return result
 
-    starts = [amp.uninformed_start(model, rng) for _ in strengths]
+    starts = [scalar.uninformed_start(model, rng) for _ in strengths]
     best = ordered(run(matrix, model, strengths, starts, schedule, watch))
-    for index in range(len(starts) * amp.needs_both_signs(model)):
+    for index in range(len(starts) * scalar.needs_both_signs(model)):
         again = list(best.state)
-        again[index] = amp.mirrored(again[index])
+        again[index] = scalar.mirrored(again[index])
         best = max(best, ordered(rerun(again)), key=explained)
     for attempt in range(_RESTARTS_PER_SPIKE * len(strengths) * (len(strengths) > 1)):
         if best.status == "diverged":
@@ -131,7 +131,7 @@ def run_uninformed(
         if attempt % 2:  # one that fits may be what holds the others in place
             bad |= rng.random(len(bad)) < 0.5
         again = [
-            amp.uninformed_start(model, rng) if is_bad else state
+            scalar.uninformed_start(model, rng) if is_bad else state
             for is_bad, state in zip(bad, best.state, strict=True)
         ]
         best = max(best, ordered(rerun(again)), key=explained)

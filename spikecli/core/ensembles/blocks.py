@@ -1,6 +1,6 @@
 """Symmetric Gaussian noise whose variance differs between blocks of indices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement, pairwise
 
@@ -39,6 +39,9 @@ class BlockNoise(Noise):
         count = len(self.coupling)
         response = np.eye(count) + (chi - 1)[:, None, None] / count
         return np.linalg.eigvals(response @ self.coupling).real.max(axis=1)
+
+    def unscored(self) -> Noise:
+        return replace(self, raw=True)
 
     def parts(self, size: int) -> list[slice]:
         ends = np.round(np.linspace(0, size, len(self.variances) + 1)).astype(int)

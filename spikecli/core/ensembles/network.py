@@ -1,13 +1,14 @@
 """The prior of a spike of a given length, with the weights of its layers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spikecli.core.ensembles.propagation import output_moment
 from spikecli.core.ensembles.sampler import Sampler
 from spikecli.core.linalg.operator import Operator
+from spikecli.core.priors.gaussian import DiagonalGaussian, LowRankGaussian, Mixture
 from spikecli.core.priors.moment import SecondMoment
 from spikecli.core.priors.named.generative import Layer, LayeredPrior, Uncompressed
 from spikecli.core.priors.prior import LatentPrior, Prior
@@ -98,3 +99,12 @@ def random_network(
 def without_layers(prior: LatentPrior, p: int) -> Network:
     """The network whose spike is a draw from `prior` itself, such as a separable one."""
     return Network(prior.resized(p), p, LayeredPrior(prior))
+
+
+def with_random_axes(network: Network, rng: np.random.Generator) -> Network:
+    """A Gaussian prior that has a spectrum alone is given random axes. Any other stays as it is."""
+    if not isinstance(network.base, DiagonalGaussian):
+        return network
+    axes = Sampler(False, np.float64).haar(network.size, rng).to_array()
+    turned = LowRankGaussian(np.zeros(network.size), axes, network.base.eigenvalues[::-1])
+    return replace(network, base=Mixture.of(turned))

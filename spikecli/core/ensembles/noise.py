@@ -1,6 +1,6 @@
 """How a signal becomes an observed matrix: what all kinds of noise share, and the white kind."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,15 @@ class Noise:
         """The mean of `values` along each row, with the weight Δ/variance on each entry."""
         return float(np.mean(values))
 
+    @property
+    def factor(self) -> float:
+        """Δ_eff/Δ of the matrix that estimators get. Raw heavy tails make it infinite."""
+        return 1.0
+
+    def unscored(self) -> "Noise":
+        """The same noise, for an estimator that takes the entries as they are."""
+        return self
+
 
 WHITE = Noise()
 
@@ -62,6 +71,13 @@ class ChannelNoise(Noise):
 
     channel: Channel
     raw: bool = False
+
+    @property
+    def factor(self) -> float:
+        return self.channel.raw_noise_factor if self.raw else self.channel.noise_factor
+
+    def unscored(self) -> Noise:
+        return replace(self, raw=True)
 
     def observe(
         self, signal: Signal, delta: float, sampler: Sampler, rng: np.random.Generator

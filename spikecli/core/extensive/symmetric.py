@@ -1,6 +1,7 @@
 """Limits of Y = S + √Δ Z for symmetric matrices, with g(y + i0) = h − iπρ and ξ = y − 2Δh."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -115,3 +116,19 @@ def spherical_integral(theta: float, bulk: Limit, scale: float, top: float) -> f
         )
     )
     return float(theta * z - 1 - np.log(theta) - bulk.mass @ np.log(z - y)) / 2
+
+
+def rank_one_limit(alpha: float, delta: float) -> tuple[float, float, float]:
+    """The spherical integral, the MMSE and the information as α → ∞ at fixed λ = α/Δ.
+
+    Each of the Wishart signal's n spikes is then found on its own.
+    """
+    snr = alpha / delta
+    top = alpha**0.5 * (1 + 1 / snr) if snr > 1 else 2 * delta**0.5
+    integral = spherical_integral(alpha**0.5 / delta, _semicircle(), delta**0.5, top)
+    return integral, min(1, 1 / snr) * (2 - min(1, 1 / snr)), (snr / 2 - integral) / alpha
+
+
+@cache
+def _semicircle() -> Limit:
+    return wigner_limit(1e-300)

@@ -18,6 +18,7 @@ from spikecli.core.amp.slack import with_slack
 from spikecli.core.priors.from_examples.mixture_fit import stream
 from spikecli.core.priors.from_examples.prior import LearnedPrior
 from spikecli.core.priors.prior import LatentPrior
+from spikecli.core.rmt.geometry import Geometry, Wigner, Wishart
 from spikecli.core.types import Floats
 
 Denoiser = Callable[[Floats, float], Floats]
@@ -98,3 +99,22 @@ def amp_denoiser(prior: LearnedPrior) -> Denoiser:
 def lamp_denoiser(prior: LearnedPrior) -> Denoiser:
     """LAMP is AMP for the centred Gaussian that has the prior's second moment."""
     return prior.mixture.centred().estimates
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """What each method should reach on some signals, whose powers ‖v‖²/p are `powers`."""
+
+    powers: Floats
+    lamp: Forecast | None
+    amp: Forecast | None
+
+    def overlaps(
+        self, forecast: Forecast | None, delta: float, beta: float, prior_u: LatentPrior | None
+    ) -> tuple[Floats, Floats]:
+        """The powers and the squared overlaps. Without `forecast`, PCA's, which are exact."""
+        if forecast:
+            return forecast.powers, forecast.overlaps(delta, beta, prior_u)
+        geometry: Geometry = Wishart(beta) if prior_u else Wigner()
+        power = self.powers * (prior_u.rho if prior_u else 1)
+        return self.powers, geometry.overlap(geometry.strength(power, delta))

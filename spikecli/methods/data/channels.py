@@ -17,7 +17,7 @@ from spikecli.core.types import Floats, Schedule
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
 from spikecli.files.table import Table
-from spikecli.methods.channels import channel_of
+from spikecli.methods.build.noises import channel_of
 from spikecli.methods.data import verdict
 from spikecli.spec.extensive import RieOptions
 from spikecli.spec.noise import ADDITIVE

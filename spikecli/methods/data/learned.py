@@ -12,8 +12,8 @@ from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
 from spikecli.files.table import Table
 from spikecli.methods.base import Inputs
+from spikecli.methods.build import models
 from spikecli.methods.data import components, request, verdict
-from spikecli.methods.rank_one import models
 from spikecli.spec.model import CLUSTERS
 from spikecli.spec.rank_one import LEARNED, AmpOptions
 

@@ -1,18 +1,18 @@
 """From settings to a spike of rank r: independent columns, or rows that are drawn whole."""
 
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
+from spikecli.core.ensembles.model import SpikeSet
 from spikecli.core.priors.named.clusters import Clusters
 from spikecli.core.priors.named.generative import LayeredPrior
-from spikecli.core.priors.named.separable import GAUSSIAN, Separable
+from spikecli.core.priors.named.separable import Separable
 from spikecli.core.priors.named.vector import MOST_COMPONENTS, MOST_RANK, VectorMixture
 from spikecli.core.types import Floats
 from spikecli.errors import InputError
 from spikecli.methods.base import Inputs
-from spikecli.methods.rank_one import models
+from spikecli.methods.build import models
 from spikecli.spec.model import CLUSTERS, MOST_SPIKES, ModelOptions
 from spikecli.spec.priors import Component, mixture_rank
 
@@ -21,47 +21,11 @@ _LEAST_SPAN = 1e-10
 """The least eigenvalue of E vvᵀ over the largest."""
 
 
-class Spikes(NamedTuple):
-    """The signal is Σ strengths_k·u_k·v_kᵀ/√p.
-
-    `rows` is the prior of a row of V times `scales`, if the columns cannot be treated apart. Then
-    `rows_u` is that of a row of U, in the Wishart model.
-    """
-
-    strengths: Floats
-    scales: Floats
-    rows: VectorMixture | Clusters | None = None
-    rows_u: VectorMixture | None = None
-
-    @property
-    def rank(self) -> int:
-        return len(self.strengths)
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether it is one spike of strength 1, which is held as a vector and not as a column."""
-        return self.rows is None and self.strengths.tolist() == [1]
-
-    @property
-    def has_isotropic_u(self) -> bool:
-        """Whether PCA's axes are those of V alone."""
-        moment = np.eye(1) if self.rows_u is None else self.rows_u.second_moment
-        return bool(np.allclose(moment / moment[0, 0], np.eye(len(moment)), atol=1e-9))
-
-    def powers(self, rho: float) -> tuple[Floats, Floats]:
-        """The decreasing eigenvalues of E vvᵀ with the scales, and their shares without them."""
-        if not isinstance(self.rows, VectorMixture):
-            return np.sort(rho * self.scales**2)[::-1], np.full(self.rank, 1 / self.rank)
-        values, axes = np.linalg.eigh(self.rows.second_moment)
-        shares = values * (self.scales**-2.0 @ axes**2)
-        return values[::-1], shares[::-1] / shares.sum()
-
-
-def spikes_of(options: ModelOptions, inputs: Inputs) -> Spikes:
+def spikes_of(options: ModelOptions, inputs: Inputs) -> SpikeSet:
     """Raises InputError if the settings describe none."""
     strengths = np.array(options.spike_strengths)
     wishart = options.model == "wishart"
-    spikes = Spikes(strengths, strengths if wishart else np.sqrt(strengths))
+    spikes = SpikeSet(strengths, strengths if wishart else np.sqrt(strengths))
     if options.prior == CLUSTERS:
         return spikes._replace(rows=Clusters(options.groups))
     if not options.row_length:
@@ -71,17 +35,6 @@ def spikes_of(options: ModelOptions, inputs: Inputs) -> Spikes:
     rows = _rows(options, "prior", tuple(spikes.scales))
     rows_u = _rows(options, "prior_u", (1.0,) * spikes.rank) if wishart else None
     return spikes._replace(rows=rows, rows_u=rows_u)
-
-
-def is_centred(rows: VectorMixture | Clusters) -> bool:
-    return isinstance(rows, Clusters) or rows.is_centred
-
-
-def rho_u(options: ModelOptions, spikes: Spikes) -> float:
-    """E u² of the Wishart model, where that is alike in every column."""
-    if spikes.rows_u:
-        return float(spikes.rows_u.second_moment[0, 0])
-    return (models.u_of(options) or GAUSSIAN).rho
 
 
 def _check_strengths(options: ModelOptions, strengths: Floats) -> None:

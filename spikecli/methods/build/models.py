@@ -1,9 +1,15 @@
-"""From rank-one settings to the core's priors, with the checks that span several settings."""
+"""From rank-one settings to the priors of v and u."""
 
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from spikecli.core.priors.gaussian import DiagonalGaussian
+import numpy as np
+
+from spikecli.core.ensembles.model import Model
+from spikecli.core.ensembles.network import without_layers
+from spikecli.core.linalg.principal import positive_part
+from spikecli.core.priors.gaussian import DiagonalGaussian, LowRankGaussian, Mixture
 from spikecli.core.priors.named.activation import Activation
 from spikecli.core.priors.named.activations import ACTIVATIONS
 from spikecli.core.priors.named.clusters import Clusters
@@ -12,20 +18,23 @@ from spikecli.core.priors.named.generative import Layer, LayeredPrior
 from spikecli.core.priors.named.piecewise import Piecewise
 from spikecli.core.priors.named.separable import GAUSSIAN, SEPARABLE, Separable
 from spikecli.core.priors.prior import LatentPrior
+from spikecli.core.theory.mismatch import Mismatch, entry_law
 from spikecli.errors import InputError, unknown
+from spikecli.files.table import Table
 from spikecli.methods.base import Inputs
-from spikecli.methods.rank_one.covariance import read_covariance, spectrum_of
 from spikecli.spec.model import CLUSTERS, ModelOptions
 from spikecli.spec.priors import Pieces, mixture_rank, numbers
+from spikecli.spec.rank_one import AmpOptions
 
 _MOST_LAYERS = 20
 _DELTA_RANGE = (1e-12, 1e15)
+_ROUNDING = 1e-6
 
 
 def prior_of(options: ModelOptions, inputs: Inputs) -> LayeredPrior:
     """The prior of v. Equal settings give the same object, so its moments are worked out once.
 
-    A prior of whole rows is in `ranks`, and a Gaussian one stands in for it here.
+    A prior of whole rows is in `spikes_of`, and a Gaussian one stands in for it here.
     """
     if options.prior == CLUSTERS:
         return _prior(Clusters(options.groups).per_dimension, (), None, 0)
@@ -88,15 +97,6 @@ def check_model(options: ModelOptions, inputs: Inputs) -> None:
         raise InputError("delta must lie between {:g} and {:g}".format(*_DELTA_RANGE), "delta")
     prior_of(options, inputs)
     u_of(options)
-
-
-def length_factor(options: ModelOptions) -> float:
-    """The length of the vector that errors refer to, over p.
-
-    Wishart's clusters label the βp rows. That model is transposed, so that they are v's: β becomes
-    1/β, and Δ becomes Δ/β.
-    """
-    return options.beta if options.prior == CLUSTERS and options.model == "wishart" else 1.0
 
 
 def round_to_two(value: float) -> float:
@@ -172,5 +172,81 @@ def _spectrum(options: ModelOptions, inputs: Inputs) -> DiagonalGaussian:
     if options.covariance:
         return read_covariance(inputs[options.covariance]).spectrum
     if options.eigenvalues:
-        return spectrum_of(numbers(options.eigenvalues), "eigenvalues")
+        return _spectrum_of(numbers(options.eigenvalues), "eigenvalues")
     raise InputError("the covariance prior needs covariance (a file) or eigenvalues", "prior")
+
+
+class Covariance(NamedTuple):
+    """A covariance that the user gives. `prior` is there if the eigenvectors are known."""
+
+    spectrum: DiagonalGaussian
+    prior: Mixture | None = None
+
+
+@lru_cache(maxsize=4)
+def read_covariance(matrix: Table) -> Covariance:
+    matrix.require_complete()
+    values = matrix.dense
+    if 1 in values.shape:
+        return Covariance(_spectrum_of(tuple(values.flat), "covariance"))
+    if not matrix.is_symmetric:
+        raise InputError(
+            f"{matrix.name} ({matrix.size_text}) is neither a symmetric matrix nor one row or "
+            "column of eigenvalues",
+            "covariance",
+        )
+    eigenvalues, eigenvectors = np.linalg.eigh(values)
+    _spectrum_of(tuple(eigenvalues), "covariance", _ROUNDING)
+    gaussian = LowRankGaussian(np.zeros(len(values)), *positive_part(eigenvalues, eigenvectors))
+    return Covariance(DiagonalGaussian(gaussian.eigenvalues), Mixture.of(gaussian))
+
+
+@lru_cache(maxsize=16)
+def _spectrum_of(
+    eigenvalues: tuple[float, ...], key: str, rounding: float = 1e-12
+) -> DiagonalGaussian:
+    values = np.array(eigenvalues)
+    if values.min() < -rounding * values.max():
+        raise InputError(
+            f"the covariance is not positive semidefinite: it has the eigenvalue "
+            f"{values.min():.6g}",
+            key,
+        )
+    if not values.any():
+        raise InputError("the covariance is zero", key)
+    return DiagonalGaussian(np.maximum(values, 0))
+
+
+def assumed_prior(options: AmpOptions) -> Separable:
+    """The prior of a mismatched AMP. Raises InputError if the settings name none."""
+    if options.believed_prior != options.assumed_prior and not _is_separable(options):
+        raise InputError(
+            "AMP can assume a wrong delta only with a separable prior; name one as assumed_prior",
+            "assumed_delta",
+        )
+    changes = {
+        "assumed_prior": options.believed_prior,
+        "sparsity": options.assumed_sparsity or options.sparsity,
+    }
+    return separable(options.model_copy(update=changes), "assumed_prior")
+
+
+def assumed_model(options: AmpOptions, model: Model) -> Model:
+    network = without_layers(assumed_prior(options), model.network.size)
+    return replace(model, network=network, assumed_delta=options.assumed_delta or model.delta)
+
+
+def mismatch_of(options: AmpOptions, prior: LayeredPrior) -> Mismatch:
+    assert options.delta is not None
+    return Mismatch(
+        entry_law(prior),
+        assumed_prior(options),
+        u_of(options),
+        options.beta,
+        options.delta,
+        options.assumed_delta or options.delta,
+    )
+
+
+def _is_separable(options: AmpOptions) -> bool:
+    return not (options.learns or options.is_generative or options.prior == "covariance")

@@ -5,7 +5,7 @@ import math
 from spikecli.core.ensembles.network import layer_sizes
 from spikecli.errors import InputError
 from spikecli.methods.base import Inputs
-from spikecli.methods.rank_one import models
+from spikecli.methods.build import models
 from spikecli.spec.rank_one import EstimatorOptions
 
 _NOT_TABLES = ("generator", "load_prior")

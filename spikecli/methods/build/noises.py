@@ -1,19 +1,25 @@
-"""From settings to the noise of a rank-one model."""
+"""From settings to a channel, for every command, and to the noise of a rank-one model."""
 
 import math
 from functools import lru_cache
 
 import numpy as np
 
+from spikecli.core.channels.channel import Channel
+from spikecli.core.channels.counts import BernoulliChannel, PoissonChannel
+from spikecli.core.channels.custom import CustomChannel
+from spikecli.core.channels.gaussian import GaussianChannel, MissingChannel
+from spikecli.core.channels.laplace import LaplaceChannel
+from spikecli.core.channels.sign import SignChannel
+from spikecli.core.channels.student import StudentChannel
 from spikecli.core.ensembles.blocks import BlockNoise
 from spikecli.core.ensembles.noise import WHITE, ChannelNoise, Noise
 from spikecli.core.ensembles.rotated import RotatedNoise
 from spikecli.core.rmt import noise_laws
-from spikecli.errors import InputError
+from spikecli.errors import InputError, unknown
 from spikecli.files.table import Table
 from spikecli.methods.base import Inputs
-from spikecli.methods.channels import channel_of
-from spikecli.spec.noise import QUARTIC, NoiseOptions
+from spikecli.spec.noise import CHANNELS, QUARTIC, ChannelOptions, NoiseOptions
 from spikecli.spec.priors import numbers
 
 _LIST_WHITENESS = 0.05
@@ -22,8 +28,31 @@ _MOST_CONTRAST = 1e6
 """The largest variance of a block over the least."""
 
 
-def is_raw(options: NoiseOptions) -> bool:
-    return not getattr(options, "score", True)
+def channel_of(options: ChannelOptions, delta: float | None = None) -> Channel:
+    """At `delta`, or else at that of the settings. Raises InputError if they name no channel."""
+    delta = delta or getattr(options, "delta", None) or 0.0
+    if taken := options.channels.keys() & CHANNELS:
+        raise InputError(f"'{min(taken)}' is built in; give yours another name", "channels")
+    match options.channel:
+        case "gaussian":
+            return GaussianChannel(delta)
+        case "laplace":
+            return LaplaceChannel(delta)
+        case "student":
+            return StudentChannel(delta, options.dof)
+        case "sign":
+            return SignChannel(delta)
+        case "missing":
+            return MissingChannel(delta, options.keep)
+        case "poisson":
+            return PoissonChannel(delta, options.rate)
+        case "bernoulli" if options.rate < 1:
+            return BernoulliChannel(delta, options.rate)
+        case "bernoulli":
+            raise InputError("the rate of the bernoulli channel must be below 1", "rate")
+        case name if name in options.channels:
+            return CustomChannel(delta, options.channels[name])
+    raise InputError(unknown("channel", options.channel, [*CHANNELS, *options.channels]), "channel")
 
 
 def noise_of(options: NoiseOptions, inputs: Inputs, delta: float = 1.0) -> Noise:
@@ -31,20 +60,15 @@ def noise_of(options: NoiseOptions, inputs: Inputs, delta: float = 1.0) -> Noise
     if options.is_rotated:
         return _rotated(inputs.get(options.noise) or options.noise, options.whiteness)
     if options.blocks:
-        return _blocks(options.blocks, is_raw(options))
+        return _blocks(options.blocks)
     if options.channel == "gaussian":
         return WHITE
-    return ChannelNoise(channel_of(options, delta), is_raw(options))
+    return ChannelNoise(channel_of(options, delta))
 
 
-def noise_factor(options: NoiseOptions) -> float:
-    """Δ_eff/Δ."""
-    return 1.0 if options.channel == "gaussian" else channel_of(options, 1.0).noise_factor
-
-
-def raw_noise_factor(options: NoiseOptions) -> float:
-    """The same for a matrix that is not scored. It is infinite under very heavy tails."""
-    return channel_of(options, 1.0).raw_noise_factor
+def as_taken(options: NoiseOptions, noise: Noise) -> Noise:
+    """The `noise` as the method takes it: scored, unless that is switched off."""
+    return noise if getattr(options, "score", True) else noise.unscored()
 
 
 @lru_cache(maxsize=256)
@@ -78,7 +102,7 @@ def _eigenvalues(source: Table | str) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def _blocks(text: str, raw: bool) -> BlockNoise:
+def _blocks(text: str) -> BlockNoise:
     triangle = numbers(text)
     count = math.isqrt(2 * len(triangle))
     if count == 1 == len(triangle):
@@ -98,4 +122,4 @@ def _blocks(text: str, raw: bool) -> BlockNoise:
             f"blocks must be positive, and within {_MOST_CONTRAST:g} times each other",
             "blocks",
         )
-    return BlockNoise(triangle, raw)
+    return BlockNoise(triangle)

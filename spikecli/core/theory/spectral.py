@@ -1,11 +1,12 @@
 """What PCA and LAMP reach in the limit, in any noise and at any rank."""
 
-from collections.abc import Sequence
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from spikecli.core.ensembles.blocks import BlockNoise
+from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.noise import Noise
 from spikecli.core.ensembles.rotated import RotatedNoise
 from spikecli.core.priors.named.generative import gaussian_equivalent
@@ -13,18 +14,16 @@ from spikecli.core.rmt.covariance_law import CovarianceLaw
 from spikecli.core.rmt.geometry import Geometry, Wigner, Wishart
 from spikecli.core.spectral import limits, structured
 from spikecli.core.theory import fixed_points
+from spikecli.core.theory.limits import Models, Theory
 from spikecli.core.theory.state_evolution import UNINFORMED, make_batch
 from spikecli.core.theory.structured import with_noise
 from spikecli.core.types import Floats
-from spikecli.methods.base import Inputs
-from spikecli.methods.rank_one import models, noises, ranks
-from spikecli.spec.model import ModelOptions
 
 FLAT = CovarianceLaw(np.ones(1), (), 1.0)
 """The spectrum of Σ = I, with which LAMP is PCA."""
 
 
-def overlap_at(law: CovarianceLaw, noise: Noise, geometry: Geometry, theta: Floats) -> Floats:
+def _overlap(law: CovarianceLaw, noise: Noise, geometry: Geometry, theta: Floats) -> Floats:
     """The squared cosine that LAMP reaches with Σ of this `law`, for spikes of strength θ."""
     if isinstance(noise, BlockNoise) and noise.raw:
         return structured.raw_overlap(noise.variances, theta)
@@ -42,6 +41,18 @@ def overlap_at(law: CovarianceLaw, noise: Noise, geometry: Geometry, theta: Floa
     return batch.overlap(x)[:, -1] / batch.rho
 
 
+def overlap_in(model: Model, law: CovarianceLaw, theta: Floats) -> Floats:
+    """The same in a drawn matrix, whose raw entries may have tails that hide any spike."""
+    return _overlap(law, model.noise, model.geometry, theta) * math.isfinite(model.noise.factor)
+
+
+def raw_threshold(theory: Theory) -> float:
+    """The Δ below which PCA works without the score. It is 0 under very heavy tails."""
+    if isinstance(noise := theory.models.noise, BlockNoise):
+        return float((theory.rho / structured.raw_critical_strength(noise.variances)) ** 2)
+    return float(theory.delta_pca[0] * (noise.factor / noise.unscored().factor))
+
+
 class SpectralTheory(NamedTuple):
     """For models that differ only in beta and delta, which have a row each.
 
@@ -55,30 +66,21 @@ class SpectralTheory(NamedTuple):
     noise: Noise
 
     @staticmethod
-    def of(
-        settings: Sequence[ModelOptions], inputs: Inputs, rho: float, raw: bool = False
-    ) -> "SpectralTheory | None":
+    def of(models: Models, rho: float) -> "SpectralTheory | None":
         """`rho` is E v² of one spike. None if the axes also depend on u."""
-        first, spikes = settings[0], ranks.spikes_of(settings[0], inputs)
-        if not spikes.has_isotropic_u:
+        if not models.spikes.has_isotropic_u:
             return None
-        powers, shares = spikes.powers(rho)
-        factor = (noises.raw_noise_factor if raw else noises.noise_factor)(first)
-        turns = np.array([[models.length_factor(options)] for options in settings])
-        delta = np.array([[options.delta or 1.0] for options in settings]) * factor / turns
+        (powers, shares), turns = models.spikes.powers(rho), models.length_factors[:, None]
         geometry: Geometry = Wigner()
-        if first.model == "wishart":
-            geometry = Wishart(np.array([[options.beta] for options in settings]) / turns**2)
-            powers = powers * ranks.rho_u(first, spikes)
-        noise = noises.noise_of(first, inputs)
-        if isinstance(noise, BlockNoise):
-            noise = BlockNoise(noise.triangle, raw)
-        theta = geometry.strength(powers, delta)
-        return SpectralTheory(theta, shares, geometry, noise)
+        if models.prior_u:
+            geometry = Wishart(models.beta[:, None] / turns**2)
+            powers = powers * models.spikes.rho_u(models.prior_u)
+        theta = geometry.strength(powers, models.delta[:, None] * models.noise.factor / turns)
+        return SpectralTheory(theta, shares, geometry, models.noise)
 
     def overlaps(self, law: CovarianceLaw = FLAT) -> Floats:
         """Along each axis."""
-        flat = overlap_at(law, self.noise, self._flat_geometry, self.theta.ravel())
+        flat = _overlap(law, self.noise, self._flat_geometry, self.theta.ravel())
         return flat.reshape(self.theta.shape)
 
     def overlap(self, law: CovarianceLaw = FLAT) -> Floats:

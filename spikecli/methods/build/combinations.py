@@ -4,7 +4,7 @@ from itertools import combinations
 
 from spikecli.errors import InputError
 from spikecli.methods.base import Inputs
-from spikecli.methods.rank_one import models, noises, ranks, weights
+from spikecli.methods.build import learning, models, noises, ranks
 from spikecli.spec.model import CLUSTERS, ModelOptions
 
 _PARTNERS = {
@@ -38,8 +38,7 @@ def check(options: ModelOptions, inputs: Inputs) -> None:
                 f"{present[one][1]} does not go with {present[other][1]}. {_SUPPORTED[one]}",
                 present[one][0],
             )
-    noises.noise_of(options, inputs)
-    noises.noise_factor(options)
+    _ = noises.noise_of(options, inputs).factor  # which examines a user's channel
     ranks.spikes_of(options, inputs)
 
 
@@ -49,7 +48,7 @@ def _variations(options: ModelOptions, inputs: Inputs) -> dict[str, tuple[str, s
     rank = len(options.spike_strengths)
     rank_key = "prior" if options.row_length else "strengths" if options.strengths else "rank"
     assumed = next((k for k in ("assumed_delta", "assumed_sparsity") if get(k)), "assumed_prior")
-    learned = getattr(options, "learns", False) or weights.training_note(options, inputs)  # type: ignore[arg-type]
+    learned = getattr(options, "learns", False) or learning.training_note(options, inputs)  # type: ignore[arg-type]
     asked = {
         "noise": (options.is_rotated, "noise", f"the noise {options.noise}"),
         "blocks": (options.blocks, "blocks", "blocks"),

@@ -1,1 +1,0 @@
-"""What the rank-one commands share."""

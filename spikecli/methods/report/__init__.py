@@ -1,0 +1,1 @@
+"""From the core's records to named values and remarks."""
