@@ -123,7 +123,7 @@ def test_a_run_that_does_not_settle_returns_the_estimate_that_explains_most(sign
 def test_a_spike_in_unknown_units_gets_the_size_of_the_examples_of_its_shape(signs, rng):
     def power(prior, v):
         b = 5 * prior.rho**0.5 * v + 5**0.5 * rng.standard_normal(P)
-        state = slack.State(v, 0.0, message=slack.Message(b, 5.0, v, 0.0))
+        state = slack.State(v, 0.0, message=slack.Exchange(b, 5.0, v, 0.0))
         return slack.likeliest_power(prior, state, prior.rho)
 
     shapes = standardized(WAVES[:3])

@@ -37,34 +37,34 @@ CLEAR_GAIN = 0.5
 """The log evidence by which another basis must win. One that a symmetry gives wins by nothing."""
 
 
-class Message(NamedTuple):
+class RowMessage(NamedTuple):
     """(B, A), and the prior of the rows that receive it."""
 
     prior: RowPrior
     b: Floats
     a: Floats
 
-    def turned(self, basis: Floats) -> "Message":
-        return Message(self.prior, self.b @ basis, basis.T @ self.a @ basis)
+    def turned(self, basis: Floats) -> "RowMessage":
+        return RowMessage(self.prior, self.b @ basis, basis.T @ self.a @ basis)
 
     def row_moment(self) -> Floats:
         """The posterior's E vvᵀ, averaged over rows."""
         means, covariance = self.prior.denoise(self.b, self.a)
         return means.T @ means / len(means) + covariance
 
-    def blurred(self, spread: Floats) -> "Message":
+    def blurred(self, spread: Floats) -> "RowMessage":
         """The first rows' message, as if their noise had the covariance `spread` more."""
         shrink = np.linalg.inv(np.eye(len(spread)) + spread @ self.a)
-        return Message(self.prior, self.b[:_SEARCH_ROWS] @ shrink, self.a @ shrink)
+        return RowMessage(self.prior, self.b[:_SEARCH_ROWS] @ shrink, self.a @ shrink)
 
 
-def turned(messages: Sequence[Message], basis: Floats) -> list[Message]:
+def turned(messages: Sequence[RowMessage], basis: Floats) -> list[RowMessage]:
     """The message to v, and to u if there is one, in the basis G."""
     bases = (basis, np.linalg.inv(basis).T)
     return [message.turned(one) for message, one in zip(messages, bases, strict=False)]
 
 
-def sharp_directions(messages: Sequence[Message], delta: float) -> Floats:
+def sharp_directions(messages: Sequence[RowMessage], delta: float) -> Floats:
     """The projector on the directions in which both factors are well known.
 
     Only there is AMP slow to move the basis, and the evidence a fair guide to where it would go.
@@ -78,7 +78,7 @@ def sharp_directions(messages: Sequence[Message], delta: float) -> Floats:
 
 
 def nearest_basis(
-    messages: Sequence[Message], within: Floats, precision: float = _PRECISION
+    messages: Sequence[RowMessage], within: Floats, precision: float = _PRECISION
 ) -> Floats:
     """The G at the maximum of the evidence uphill from the identity, in the projector's range."""
     from scipy.optimize import minimize
@@ -108,7 +108,7 @@ def nearest_basis(
     return expm((found.x @ moves).reshape(rank, rank))
 
 
-def better_basis(messages: Sequence[Message], rng: np.random.Generator) -> Floats | None:
+def better_basis(messages: Sequence[RowMessage], rng: np.random.Generator) -> Floats | None:
     """A G at a clearly higher maximum of the evidence than the identity, if a search finds one."""
     moments = [message.row_moment() for message in messages]
     sharpness = max(np.vdot(m.a, moment) for m, moment in zip(messages, moments, strict=True))
@@ -133,7 +133,7 @@ def better_basis(messages: Sequence[Message], rng: np.random.Generator) -> Float
     return best
 
 
-def _evidence(messages: Sequence[Message]) -> tuple[float, Floats]:
+def _evidence(messages: Sequence[RowMessage]) -> tuple[float, Floats]:
     """Σ log Z, and its gradient in G at the identity."""
     total, gradients = 0.0, []
     for prior, b, a in messages:
@@ -143,7 +143,7 @@ def _evidence(messages: Sequence[Message]) -> tuple[float, Floats]:
     return total, gradients[0] - sum(gradient.T for gradient in gradients[1:])
 
 
-def _fisher(messages: Sequence[Message]) -> Floats:
+def _fisher(messages: Sequence[RowMessage]) -> Floats:
     """About the sum over rows of the squares of their gradients, on `G.ravel()`."""
     total = np.zeros((messages[0].a.size,) * 2)
     for (prior, b, a), order in zip(messages, ("nij", "nji"), strict=False):

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.amp.prior_step import LEAST_STEPS, State, change, descend, has_diverged
+from spikecli.core.amp.guards import LEAST_STEPS
+from spikecli.core.amp.prior_step import State, change, descend, has_diverged
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.rotated import Diagonalized, RotatedNoise
 from spikecli.core.linalg.iteration import IterationResult, Step, Watcher, damp, iterate
@@ -28,7 +29,7 @@ _NOTHING_NEW = 1e-12
 """The t below which the prior has nothing to add, as a Gaussian one never has."""
 
 
-class Message(NamedTuple):
+class Round(NamedTuple):
     """The matrix's message (B, A) to v, and the levels that last answered it."""
 
     b: Floats
@@ -87,10 +88,10 @@ def run(
     A start with no variance is the truth, and is answered by the matrix at once.
     """
     noise = _Filter.of(matrix, model)
-    message = Message(*_first_message(noise, model, start), start)
+    first = Round(*_first_message(noise, model, start), start)
     for _ in range(_WARM_UP * bool(model.network.weights)):
-        message = message._replace(levels=descend(model.network, *message)[0])
-    last = iterate(partial(_step, noise, model), message, schedule, watch, LEAST_STEPS)
+        first = first._replace(levels=descend(model.network, *first)[0])
+    last = iterate(partial(_step, noise, model), first, schedule, watch, LEAST_STEPS)
     levels = last.state.levels
     return IterationResult(levels, last.estimate, last.variance, last.iterations, last.status)
 
@@ -100,8 +101,8 @@ def explained(matrix: Diagonalized, model: Model, v: Floats) -> float:
     return float(v @ (matrix.with_values(1 - _Filter.of(matrix, model).phi) @ v))
 
 
-def _step(noise: _Filter, model: Model, message: Message, damping: float) -> Step[Message]:
-    (b, a, old), rhos = message, model.network.rhos
+def _step(noise: _Filter, model: Model, last: Round, damping: float) -> Step[Round]:
+    (b, a, old), rhos = last, model.network.rhos
     new = descend(model.network, b, a, old)[0]
     v, variance = new.estimates[-1], max(new.variances[-1], 1e-12 * noise.rho)
     added = v / variance - b
@@ -110,7 +111,7 @@ def _step(noise: _Filter, model: Model, message: Message, damping: float) -> Ste
         b, a = damp([b, a], list(noise.answer(added, t, v)), damping)
     kept = State(*(damp(*pair, damping) for pair in zip(old[:3], new[:3], strict=True)))
     moved = change(old, new, rhos)
-    return Step(Message(b, a, kept), v, new.variances[-1], moved, has_diverged(new, rhos))
+    return Step(Round(b, a, kept), v, new.variances[-1], moved, has_diverged(new, rhos))
 
 
 def _first_message(noise: _Filter, model: Model, start: State) -> tuple[Floats, float]:

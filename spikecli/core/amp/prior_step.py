@@ -8,24 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spikecli.core.amp.guards import growth, has_blown_up, is_extinct, relative_move
 from spikecli.core.ensembles.network import Network
-from spikecli.core.priors.denoiser import TINY, Precision
+from spikecli.core.priors.denoiser import Precision
 from spikecli.core.priors.entrywise import denoise_entries
 from spikecli.core.priors.named.generative import Layer
 from spikecli.core.types import Floats
 
-LEAST_STEPS = 11
-"""A signal that grows from a random start can look settled before this."""
-START_NOISE = 0.1
-"""The size of a random start against the prior's."""
 _CHUNK = 16384
 """Entries denoised at once, which stay in the processor's cache."""
-_BLOW_UP = 1e6
-"""An estimate with this many times the prior's power has diverged."""
-_EXTINCT = 1e-3
-"""An estimate whose norm is below this times √ρ holds far less of the signal than chance gives."""
-_GROWTH_SLACK = 10
-"""A level's norm may grow by this many tolerances in a step, and still count as settled."""
 
 
 class State(NamedTuple):
@@ -72,17 +63,15 @@ def change(old: State, new: State, rhos: Sequence[float]) -> float:
 
     A level that has died away counts as settled.
     """
-    before, after = ([np.linalg.norm(h) for h in one.estimates] for one in (old, new))
-    alive = [max(x, y) > _EXTINCT * rho**0.5 for x, y, rho in zip(before, after, rhos, strict=True)]
-    growths = (y / (x + TINY) - 1 for live, x, y in zip(alive, before, after, strict=True) if live)
-    move = np.linalg.norm(new.estimates[-1] - old.estimates[-1]) / (after[-1] + TINY)
-    return float(max(move if alive[-1] else 0, max(growths, default=0) / _GROWTH_SLACK))
+    before, after = (np.array([np.linalg.norm(h) for h in one.estimates]) for one in (old, new))
+    is_dead = is_extinct(max(before[-1], after[-1]), rhos[-1])
+    move = 0.0 if is_dead else relative_move(old.estimates[-1], new.estimates[-1])
+    return max(move, growth(before, after, np.array(rhos)))
 
 
 def has_diverged(state: State, rhos: Sequence[float]) -> bool:
     """A negative variance is a posterior that cannot be normalised, as under a wrong model."""
-    v = state.estimates[-1]
-    return not (v @ v / len(v) < _BLOW_UP * rhos[-1] and state.variances[-1] >= 0)
+    return has_blown_up(state.estimates[-1], rhos[-1]) or not state.variances[-1] >= 0
 
 
 def _least_variance(layer: Layer, shape: tuple[int, int]) -> float:

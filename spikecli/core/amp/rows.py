@@ -15,27 +15,27 @@ import numpy as np
 
 from spikecli.core.amp.basis import (
     CLEAR_GAIN,
-    Message,
+    RowMessage,
     better_basis,
     nearest_basis,
     sharp_directions,
     turned,
 )
-from spikecli.core.amp.prior_step import LEAST_STEPS, START_NOISE
+from spikecli.core.amp.guards import (
+    LEAST_STEPS,
+    START_NOISE,
+    growth,
+    has_blown_up,
+    is_extinct,
+    relative_move,
+)
 from spikecli.core.linalg.iteration import IterationResult, Step, Watcher, damp, iterate
 from spikecli.core.linalg.operator import Operator
 from spikecli.core.linalg.symmetric import power
-from spikecli.core.priors.denoiser import TINY
 from spikecli.core.priors.named.clusters import Clusters
 from spikecli.core.priors.named.vector import RowPrior
 from spikecli.core.types import Floats, Schedule
 
-_BLOW_UP = 1e6
-"""An estimate with this many times the prior's power has diverged."""
-_EXTINCT = 1e-3
-"""A column whose norm is below this times an entry's size holds far less than chance gives."""
-_GROWTH_SLACK = 10
-"""A singular value may grow by this many tolerances in a step, and still count as settled."""
 _FIT_EVERY, _FIT_BELOW = 5, 0.05
 """The basis is fitted at every so many steps, once a step moves the estimate by less than this."""
 _FIRST_STRETCH = 40
@@ -72,7 +72,7 @@ class State(NamedTuple):
     estimate: Floats
     onsager: Floats
     sent: Floats = np.zeros(0)
-    messages: tuple[Message, ...] = ()
+    messages: tuple[RowMessage, ...] = ()
     steps: int = 0
     change: float = np.inf
     turn: float = np.inf
@@ -95,7 +95,7 @@ def informed_start(truth: Floats) -> State:
     return State(truth, np.zeros(1))
 
 
-def start_from(message: Message, sent: Floats) -> State:
+def start_from(message: RowMessage, sent: Floats) -> State:
     """The answer to a message to v, which Mᵀ made of `sent`."""
     v, covariance = message.prior.denoise(message.b, message.a)
     return State(v, sent @ covariance)
@@ -113,7 +113,7 @@ def step(matrix: Operator, model: VectorModel, state: State, damping: float) -> 
         state = _in_basis(state, nearest_basis(messages, sharp_directions(messages, model.delta)))
     v, covariance = model.prior.denoise(state.messages[0].b, state.messages[0].a)
     rho = np.trace(model.prior.second_moment) / model.prior.rank
-    if not np.mean(v**2) < _BLOW_UP * rho:
+    if has_blown_up(v, rho):
         return Step(state, v, np.nan, np.nan, diverged=True)
     change = _change(state.estimate, v, rho)
     state = state._replace(
@@ -121,7 +121,7 @@ def step(matrix: Operator, model: VectorModel, state: State, damping: float) -> 
         onsager=damp(state.onsager, state.sent @ covariance, damping),
         change=change,
     )
-    extinct = np.linalg.norm(v) < _EXTINCT * rho**0.5
+    extinct = is_extinct(np.linalg.norm(v), rho)
     variance = float(np.trace(covariance)) / len(covariance)
     return Step(state, v, variance, change if extinct else max(change, state.turn))
 
@@ -144,15 +144,18 @@ def run(
 
 def _from_matrix(
     matrix: Operator, model: VectorModel, state: State
-) -> tuple[tuple[Message, ...], Floats]:
+) -> tuple[tuple[RowMessage, ...], Floats]:
     """The messages that the matrix sends to v and to any u, and the estimate behind the first."""
     v, p, delta = state.estimate, len(state.estimate), model.delta
     b, a = (matrix @ v - state.onsager) / delta, v.T @ v / (p * delta)
     if model.prior_u is None:
-        return (Message(model.prior, b, a),), v
+        return (RowMessage(model.prior, b, a),), v
     u, covariance = model.prior_u.denoise(b, a)
     field = (matrix.T @ u - len(u) / p * v @ covariance) / delta
-    return (Message(model.prior, field, u.T @ u / (p * delta)), Message(model.prior_u, b, a)), u
+    return (
+        RowMessage(model.prior, field, u.T @ u / (p * delta)),
+        RowMessage(model.prior_u, b, a),
+    ), u
 
 
 def _in_basis(state: State, basis: Floats) -> State:
@@ -164,7 +167,7 @@ def _in_basis(state: State, basis: Floats) -> State:
         onsager=state.onsager @ dual,
         sent=state.sent @ basis,
         messages=tuple(turned(state.messages, basis)),
-        turn=float(np.linalg.norm(estimate - state.estimate) / (np.linalg.norm(estimate) + TINY)),
+        turn=relative_move(state.estimate, estimate),
     )
 
 
@@ -174,12 +177,9 @@ def _change(old: Floats, new: Floats, rho: float) -> float:
     An estimate that has died away counts as settled.
     """
     before, after = (np.abs(np.linalg.eigvalsh(v.T @ v)) ** 0.5 for v in (old, new))
-    if not (alive := np.maximum(before, after) > _EXTINCT * rho**0.5).any():
+    if is_extinct(np.maximum(before, after).max(), rho):
         return 0.0
-    growth = (after[alive] / (before[alive] + TINY)).max() - 1
-    return float(
-        max(np.linalg.norm(new - old) / (np.linalg.norm(new) + TINY), growth / _GROWTH_SLACK)
-    )
+    return max(relative_move(old, new), growth(before, after, rho))
 
 
 def run_uninformed(
@@ -244,7 +244,7 @@ def _other_start(
     if not in_u:
         return State(rows, np.zeros(1))
     b, a = matrix.T @ rows / model.delta, rows.T @ rows / (matrix.shape[1] * model.delta)
-    return start_from(Message(model.prior, b, a), rows)
+    return start_from(RowMessage(model.prior, b, a), rows)
 
 
 def _repairs(clusters: Clusters, labels: Floats, precision: Floats | None) -> list[tuple[int, int]]:

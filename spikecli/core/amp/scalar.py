@@ -11,14 +11,8 @@ from functools import partial
 import numpy as np
 
 from spikecli.core.amp import orthogonal
-from spikecli.core.amp.prior_step import (
-    LEAST_STEPS,
-    START_NOISE,
-    State,
-    change,
-    descend,
-    has_diverged,
-)
+from spikecli.core.amp.guards import LEAST_STEPS, START_NOISE
+from spikecli.core.amp.prior_step import State, change, descend, has_diverged
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.rotated import Diagonalized
 from spikecli.core.linalg.iteration import IterationResult, Step, Watcher, damp, iterate

@@ -10,17 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from spikecli.core.amp.guards import START_NOISE, is_extinct, relative_move
 from spikecli.core.ensembles.model import Model
 from spikecli.core.linalg.iteration import IterationResult, Step, Watcher, damp, iterate
 from spikecli.core.linalg.operator import Operator
-from spikecli.core.priors.denoiser import TINY
 from spikecli.core.priors.from_examples.prior import LearnedPrior
 from spikecli.core.types import Floats, Schedule
 
 DAMPING = 0.5
 """The usual share of the old message that a step keeps. With less, strong spikes oscillate."""
-_START_NOISE = 0.1
-"""The size of a random start against the prior's."""
 _PROBES = 4
 """Random directions along which the network's divergence is measured."""
 _OPENING_STEPS, _OPENING_TOLERANCE = 50, 1e-3
@@ -32,13 +30,11 @@ _SLACK_MARGIN = 2.0
 """Standard deviations by which the residual must exceed the noise to count as slack."""
 _SCALES = np.geomspace(1 / 4, 4, 41)
 """The factors on a spike that are weighed, 7% apart."""
-_EXTINCT = 1e-3
-"""An estimate whose norm is below this times √ρ holds far less of the signal than chance gives."""
 _SINGLE_PRECISION_TOLERANCE = 1e-4
 """The least tolerance that the rounding errors of single precision let a run reach."""
 
 
-class Message(NamedTuple):
+class Exchange(NamedTuple):
     """What is damped: the matrix's message (B, A), the vector that made it, and the slack."""
 
     b: Floats
@@ -57,7 +53,7 @@ class State(NamedTuple):
     v: Floats
     variance: float
     slack: float = 0.0
-    message: Message | None = None
+    message: Exchange | None = None
     u: Floats | None = None
     opening: int | None = 0
     best: "tuple[float, State] | None" = None
@@ -83,7 +79,7 @@ def run(
     prior, p = model.network.base, model.network.size
     assert isinstance(prior, LearnedPrior)
     probes = rng.choice([-1.0, 1.0], (_PROBES, p))
-    state = State(prior.mean + _START_NOISE * prior.rho**0.5 * rng.standard_normal(p), 0.0)
+    state = State(prior.mean + START_NOISE * prior.rho**0.5 * rng.standard_normal(p), 0.0)
     if start is not None:
         state = State(start, 0.0, opening=None)
     if watch:
@@ -135,7 +131,7 @@ class _Iteration:
         u = None if self.model.geometry.symmetric else message.sent
         best = self.best_so_far(state, message, explained) if state.opening is None else None
         if state.message:
-            message = Message(*damp(list(state.message), list(message), damping))
+            message = Exchange(*damp(list(state.message), list(message), damping))
         if not (np.isfinite(message.b).all() and 0 < message.a < np.inf):
             return Step(state, state.v, state.variance, 0.0, diverged=message.a != 0)
 
@@ -150,22 +146,19 @@ class _Iteration:
         v = signal + weight * (y - signal)
         variance = weight / message.a + (1 - weight) * variance
 
-        size, opening = np.linalg.norm(v), state.opening
-        change = float(np.linalg.norm(v - before) / (size + TINY))
-        if size < _EXTINCT * self.prior.rho**0.5:
-            change = 0.0
-        if opening is not None:
+        change = 0.0 if is_extinct(np.linalg.norm(v), self.prior.rho) else relative_move(before, v)
+        if (opening := state.opening) is not None:
             settled = opening >= _LEAST_STEPS and change < _OPENING_TOLERANCE
             opening, change = None if settled or opening >= _OPENING_STEPS else opening + 1, np.inf
         return Step(State(v, variance, slack, message, u, opening, best), v, variance, change)
 
-    def best_so_far(self, state: State, message: Message, explained: float) -> tuple[float, State]:
+    def best_so_far(self, state: State, message: Exchange, explained: float) -> tuple[float, State]:
         if state.best and state.best[0] >= explained:
             return state.best
         u = None if self.model.geometry.symmetric else message.sent
         return explained, state._replace(u=u, best=None)
 
-    def from_matrix(self, state: State) -> tuple[Message, float]:
+    def from_matrix(self, state: State) -> tuple[Exchange, float]:
         """The undamped message, and p(‖M‖² − ‖M − ûv̂ᵀ/p‖²)."""
         v, p, delta, prior_u = state.v, len(state.v), self.model.delta, self.model.prior_u
         sent, product = v, self.matrix @ v
@@ -177,7 +170,7 @@ class _Iteration:
                 scale = ((prior_u.rho - variance) / np.mean(sent**2)) ** 0.5
                 sent, variance = scale * sent, scale * variance
             field = self.matrix.T @ sent - len(sent) / p * variance * v
-        message = Message(field / delta, sent @ sent / (p * delta), sent, state.slack)
+        message = Exchange(field / delta, sent @ sent / (p * delta), sent, state.slack)
         return message, float(2 * sent @ product - (sent @ sent) * (v @ v) / p)
 
     def _prefers_mirror(self, y: Floats, a: float) -> bool:

@@ -10,7 +10,8 @@ from functools import partial
 import numpy as np
 
 from spikecli.core.amp import scalar
-from spikecli.core.amp.prior_step import LEAST_STEPS, State
+from spikecli.core.amp.guards import LEAST_STEPS
+from spikecli.core.amp.prior_step import State
 from spikecli.core.ensembles.model import Model
 from spikecli.core.linalg.iteration import IterationResult, Step, Watcher, iterate
 from spikecli.core.linalg.lanczos import ritz_values
