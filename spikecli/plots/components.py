@@ -20,7 +20,7 @@ from spikecli.plots.style import (
     PALETTE,
     SKY,
     VERMILION,
-    Block,
+    Section,
     look,
     plain,
 )
@@ -34,7 +34,7 @@ _SMOOTH = 0.5
 """The correlation between neighbouring loadings from which they are drawn as a curve."""
 
 
-def blocks(result: Result) -> list[Block]:
+def sections(result: Result) -> list[Section]:
     if "data" not in result.spec:
         return []
     found = []
@@ -43,14 +43,14 @@ def blocks(result: Result) -> list[Block]:
     note = left_out("sets of components", every, shown, result.axes)
     for (row,) in shown:
         if stored(result, "spectrum", row) is not None:
-            found.append(Block(partial(_scree, result, row), note=note))
+            found.append(Section(partial(_scree, result, row), note=note))
         scores, is_compared = [], _is_compared(result, row)
         if stored(result, "scores", row) is not None:
             width = 4.6 + bool(_colors(result, row)[1]) + 3.8 * is_compared
-            scores.append(Block(partial(_scores, result, row), width))
-        loadings = [] if row["method"] == "rie" else _loading_blocks(result, row)
+            scores.append(Section(partial(_scores, result, row), width))
+        loadings = [] if row["method"] == "rie" else _loading_sections(result, row)
         # Whichever is wide, a pair of scatter plots or a row of bars, fills the second line.
-        is_last = is_compared and all(block.width < _HALF_PAGE for block in loadings)
+        is_last = is_compared and all(section.width < _HALF_PAGE for section in loadings)
         found += loadings + scores if is_last else scores + loadings
     return found
 
@@ -190,7 +190,7 @@ def _numbers_if_many(colors: Any) -> Any:
         return colors
 
 
-def _loading_blocks(result: Result, row: Row) -> list[Block]:
+def _loading_sections(result: Result, row: Row) -> list[Section]:
     """Images, named bars or curves, whichever suits the columns."""
     vectors, title = stored(result, "loadings", row), "Loadings"
     if vectors is None or row.get("spikes_without_prior") is not None:
@@ -202,14 +202,16 @@ def _loading_blocks(result: Result, row: Row) -> list[Block]:
     names = [_name(result, row, index) for index in range(len(vectors))]
     title, labels = caption(result, row, title), result.labels.get("column")
     if height := row.get("image_rows"):
-        return [Block(partial(_images, vectors, names, height, title))]
+        return [Section(partial(_images, vectors, names, height, title))]
     width, first = vectors.shape[1], vectors[0] - vectors[0].mean()
     smooth = first[1:] @ first[:-1] > _SMOOTH * (first @ first)
     if width > _MOST_BARS and (smooth or labels is None):
-        return [Block(partial(_curves, vectors[:_MOST_CURVES], names, title, smooth))]
+        return [Section(partial(_curves, vectors[:_MOST_CURVES], names, title, smooth))]
     labels = (1 + np.arange(width)).astype(str) if labels is None else labels
     height = max(3.6, 0.8 + 0.14 * width) if width <= _MOST_BARS else 3.6
-    return [Block(partial(_bars, vectors, names, labels, title), 1.2 + 1.55 * len(vectors), height)]
+    return [
+        Section(partial(_bars, vectors, names, labels, title), 1.2 + 1.55 * len(vectors), height)
+    ]
 
 
 def _images(vectors: Any, names: list[str], height: int, title: str, part: SubFigure) -> None:

@@ -29,8 +29,8 @@ from spikecli.plots.style import (
     LINES,
     MARKERS,
     PALETTE,
-    Block,
     Look,
+    Section,
     axis_label,
     describe,
     look,
@@ -54,7 +54,7 @@ class _Curve(NamedTuple):
     style: Look
 
 
-def blocks(results: Sequence[Result], options: FigureOptions) -> list[Block]:
+def sections(results: Sequence[Result], options: FigureOptions) -> list[Section]:
     if (plan := make_plan(results, options)) is None:
         return []
     every = list(split(plan.rows, plan.panels).values())
@@ -64,10 +64,12 @@ def blocks(results: Sequence[Result], options: FigureOptions) -> list[Block]:
     found = []
     for rows in panels:
         curves, note, heading = _curves(plan, rows)
-        found.append(Block(partial(_panel, plan, curves, heading), note="\n".join([*notes, note])))
+        found.append(
+            Section(partial(_panel, plan, curves, heading), note="\n".join([*notes, note]))
+        )
         if any(has_rate(curve.rows, plan.x, plan.y) for curve in curves):
             series = [(curve.rows, curve.style) for curve in curves]
-            found.append(Block(partial(draw_rates, series, plan.x, plan.y, plan.panels)))
+            found.append(Section(partial(draw_rates, series, plan.x, plan.y, plan.panels)))
     return found
 
 

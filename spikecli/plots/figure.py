@@ -1,4 +1,4 @@
-"""Laying out the blocks that a result calls for, and saving them."""
+"""Laying out the sections that a result calls for, and saving them."""
 
 import io
 import warnings
@@ -18,17 +18,17 @@ from spikecli.plots import components, curves, heatmap, images, spectra, traces
 from spikecli.plots.fonts import fonts_for
 from spikecli.plots.legends import place_legends
 from spikecli.plots.selection import select
-from spikecli.plots.style import RC, Block, plain
+from spikecli.plots.style import RC, Section, plain
 from spikecli.spec.document import Given
 from spikecli.spec.run import Figure as FigureOptions
 from spikecli.spec.settings import validate
 
-# Each looks at the values that a result holds, and returns no block if its own are absent.
-DETAILS: tuple[Callable[[Result], list[Block]], ...] = (
-    traces.blocks,
-    components.blocks,
-    spectra.blocks,
-    images.blocks,
+# Each looks at the values that a result holds, and returns no section if its own are absent.
+DETAILS: tuple[Callable[[Result], list[Section]], ...] = (
+    traces.sections,
+    components.sections,
+    spectra.sections,
+    images.sections,
 )
 _PAGE_INCHES = 14.5
 
@@ -56,24 +56,26 @@ def draw_figure(results: Sequence[Result], say: Callable[[str], None] = lambda _
     """The panels that `results` call for. What they must leave out is said."""
     options = FigureOptions(**results[0].spec["figure"])
     results = select(results, options.where)
-    blocks = [block for result in results for block in heatmap.blocks(result, options)]
+    sections = [section for result in results for section in heatmap.sections(result, options)]
     if others := [result for result in results if not heatmap.across(result, options)]:
-        blocks += curves.blocks(others, options)
-    blocks += [block for result in results for detail in DETAILS for block in detail(result)]
-    for note in dict.fromkeys(line for block in blocks for line in block.note.splitlines() if line):
+        sections += curves.sections(others, options)
+    sections += [section for result in results for detail in DETAILS for section in detail(result)]
+    for note in dict.fromkeys(
+        line for section in sections for line in section.note.splitlines() if line
+    ):
         say(note)
-    lines = _flow(blocks or [Block(_nothing)])
-    heights = [max(block.height for block in line) for line in lines]
-    width = max(sum(block.width for block in line) for line in lines)
+    lines = _flow(sections or [Section(_nothing)])
+    heights = [max(section.height for section in line) for line in lines]
+    width = max(sum(section.width for section in line) for line in lines)
     figure = _Figure((width, sum(heights) + 0.3 * bool(options.title)), layout="constrained")
     strips = figure.subfigures(len(lines), 1, squeeze=False, height_ratios=heights)[:, 0]
     for strip, line in zip(strips, lines, strict=True):
-        widths = [block.width for block in line]
+        widths = [section.width for section in line]
         if (spare := width - sum(widths)) > 2:
             widths.append(spare)
         parts = strip.subfigures(1, len(widths), squeeze=False, width_ratios=widths)[0]
-        for part, block in zip(parts, line, strict=False):
-            block.draw(part)
+        for part, section in zip(parts, line, strict=False):
+            section.draw(part)
     if options.title:
         figure.suptitle(plain(options.title))
     place_legends(figure)
@@ -105,15 +107,15 @@ def _render(figure: Figure, ending: str, creator: str) -> bytes:
     return content.getvalue()
 
 
-def _flow(blocks: Sequence[Block]) -> list[list[Block]]:
-    """Blocks in reading order. Four of a size make a square rather than three and one."""
-    widest = max(block.width for block in blocks)
-    page = 2 * widest if len(blocks) == 4 and widest < 6 else _PAGE_INCHES
-    lines: list[list[Block]] = [[]]
-    for block in blocks:
-        if lines[-1] and sum(other.width for other in lines[-1]) + block.width > page + 0.5:
+def _flow(sections: Sequence[Section]) -> list[list[Section]]:
+    """Sections in reading order. Four of a size make a square rather than three and one."""
+    widest = max(section.width for section in sections)
+    page = 2 * widest if len(sections) == 4 and widest < 6 else _PAGE_INCHES
+    lines: list[list[Section]] = [[]]
+    for section in sections:
+        if lines[-1] and sum(other.width for other in lines[-1]) + section.width > page + 0.5:
             lines.append([])
-        lines[-1].append(block)
+        lines[-1].append(section)
     return lines
 
 

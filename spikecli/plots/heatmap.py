@@ -16,7 +16,7 @@ from matplotlib.path import Path
 from spikecli.files.result import Result
 from spikecli.plots.regions import regions, write_names
 from spikecli.plots.rows import Row, has, left_out, split, spread, table, title
-from spikecli.plots.style import GREY, LINES, ORANGE, VERMILION, Block, axis_label, set_scale
+from spikecli.plots.style import GREY, LINES, ORANGE, VERMILION, Section, axis_label, set_scale
 from spikecli.plots.transitions import numbered, tricritical_points
 from spikecli.spec.run import Figure as FigureOptions
 from spikecli.spec.sweeps import is_wide, items
@@ -40,7 +40,7 @@ def across(result: Result, options: FigureOptions) -> str | None:
     )
 
 
-def blocks(result: Result, options: FigureOptions) -> list[Block]:
+def sections(result: Result, options: FigureOptions) -> list[Section]:
     if (x := across(result, options)) is None:
         return []
     rows = table(result)
@@ -56,7 +56,7 @@ def blocks(result: Result, options: FigureOptions) -> list[Block]:
             common if common[0] < common[1] else (window[0] / max(units), window[1] / min(units))
         )
     draws = [partial(_panel, panel, x, keys, options, window) for panel in panels]
-    return [Block(draw, 4.8, 4.3, note) for draw in draws]
+    return [Section(draw, 4.8, 4.3, note) for draw in draws]
 
 
 class _Map:

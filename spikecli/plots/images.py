@@ -9,7 +9,7 @@ from matplotlib.figure import SubFigure
 
 from spikecli.files.result import Result
 from spikecli.plots.rows import Row, caption, holders, left_out, split, spread, stored, table
-from spikecli.plots.style import Block, describe, look
+from spikecli.plots.style import Section, describe, look
 
 _TILE = 1.05
 _MOST_COLUMNS, _MOST_SPIKES, _MOST_PIXELS = 7, 2, 600
@@ -18,7 +18,7 @@ _UNEVEN = 10
 """Columns whose spreads or means differ by this many typical spreads share no colour scale."""
 
 
-def blocks(result: Result) -> list[Block]:
+def sections(result: Result) -> list[Section]:
     if "data" in result.spec:
         rows = [
             row for row in table(result) if row["method"] == "rie" and row["status"] != "failed"
@@ -26,7 +26,7 @@ def blocks(result: Result) -> list[Block]:
         every = [[row] for row in rows]
         shown = spread(every, _MOST_MATRICES)
         note = left_out("matrices", every, shown, result.axes)
-        return [Block(partial(_matrix, result, row), note=note) for (row,) in shown]
+        return [Section(partial(_matrix, result, row), note=note) for (row,) in shown]
     rows = holders(result, "estimate")
     if not rows or not rows[0].get("image_rows"):
         return []
@@ -44,7 +44,7 @@ def blocks(result: Result) -> list[Block]:
             _gallery(result, lines, keys, grid)
 
     height, width = len(spikes) * max(len(spikes[0]), 2), len(spikes[0][0]) + 1
-    return [Block(draw, _TILE * width + 0.5, _TILE * height + 0.25 * len(spikes))]
+    return [Section(draw, _TILE * width + 0.5, _TILE * height + 0.25 * len(spikes))]
 
 
 def _picture(axes: Axes, values: Any, height: int) -> None:

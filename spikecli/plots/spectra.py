@@ -19,8 +19,8 @@ from spikecli.plots.style import (
     ORANGE,
     SKY,
     VERMILION,
-    Block,
     Look,
+    Section,
     axis_label,
     look,
 )
@@ -32,7 +32,7 @@ _GAP_SPACINGS = 20
 """In a sample it must also be this many typical spacings, to tell it from a thin edge."""
 
 
-def blocks(result: Result) -> list[Block]:
+def sections(result: Result) -> list[Section]:
     rows = holders(result, "spectrum") or holders(result, "density")
     keys = [key for key in result.axes if key not in ("trial", "estimator", "method")]
     points = list(split(rows, keys).values())
@@ -44,16 +44,16 @@ def blocks(result: Result) -> list[Block]:
     found = (
         []
         if "data" in result.spec
-        else [Block(partial(_spectrum, result, point), note=note) for point in points]
+        else [Section(partial(_spectrum, result, point), note=note) for point in points]
     )
     if "shrinker" in result or "shrunk" in result:
-        found += [Block(partial(_shrinker, result, point), note=note) for point in points]
+        found += [Section(partial(_shrinker, result, point), note=note) for point in points]
     if "eigenvalue_2" in result and "delta" in result.axes:
         others = [key for key in keys if key != "delta"]
         every = list(split(rows, others).values())
         series = spread(every, _MOST_POINTS)
         note = left_out("panels of leading eigenvalues", every, series, others)
-        found += [Block(partial(_leading, result, members), note=note) for members in series]
+        found += [Section(partial(_leading, result, members), note=note) for members in series]
     return found
 
 

@@ -36,7 +36,7 @@ RC: dict[Any, Any] = {
 }
 
 
-class Block(NamedTuple):
+class Section(NamedTuple):
     """A part of a figure, the inches that it wants, and a `note` on what it leaves out."""
 
     draw: Callable[[SubFigure], None]

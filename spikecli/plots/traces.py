@@ -7,20 +7,20 @@ from matplotlib.figure import SubFigure
 
 from spikecli.files.result import Result
 from spikecli.plots.rows import Row, holders, left_out, split, spread, title, varying
-from spikecli.plots.style import BLACK, PALETTE, Block, axis_label, describe
+from spikecli.plots.style import BLACK, PALETTE, Section, axis_label, describe
 
 _MOST_SERIES = 6
 _MOST_TRIALS = 10
 
 
-def blocks(result: Result) -> list[Block]:
+def sections(result: Result) -> list[Section]:
     drawers = {"q_v_path": _theory_paths, "overlap2_path": _run_paths, "potential": _potential}
     found = []
     for name, draw in drawers.items():
         if rows := holders(result, name):
             keys, every, shown = _groups(result, rows)
             note = left_out("paths and potentials", every, shown, keys)
-            found.append(Block(partial(draw, result, rows), note=note))
+            found.append(Section(partial(draw, result, rows), note=note))
     return found
 
 

@@ -30,7 +30,7 @@ _HEAVY_INDEX = {2000: 4.1, 100: 5.5}
 """For so many of the largest draws, the greatest index that is 4 within the estimate's error."""
 
 
-class Moments(NamedTuple):
+class NullMoments(NamedTuple):
     """Of y without a signal. (y − centre)/slope, or 0 in a gap, has the mean s and `raw_variance`.
 
     That is infinite if PCA finds nothing in y: under heavy tails, or if E y does not follow s.
@@ -83,7 +83,7 @@ class UserChannel:
         return np.asarray(ahead - behind, float) / (2 * step)
 
     @cached_property
-    def moments(self) -> Moments:
+    def moments(self) -> NullMoments:
         """From seeded draws. Raises InputError if the two functions are not those of one law."""
         draws = self._draws(0.0, _DRAWS)
         y, weights, count = outcomes = self._outcomes(draws)
@@ -107,9 +107,11 @@ class UserChannel:
         centred = np.where(seen, y - centre, 0)
         variance, slope = weights @ centred**2, weights @ (centred * score)
         if slope**2 <= _SURE**2 * (weights @ (centred * score) ** 2) / count:
-            return Moments(fisher, float(centre), float(variance * fisher) ** 0.5 or 1.0, np.inf)
+            return NullMoments(
+                fisher, float(centre), float(variance * fisher) ** 0.5 or 1.0, np.inf
+            )
         raw_variance = np.inf if is_heavy else float(variance / slope**2)
-        return Moments(fisher, float(centre), float(slope), raw_variance)
+        return NullMoments(fisher, float(centre), float(slope), raw_variance)
 
     def _outcomes(self, draws: Floats) -> _Outcomes:
         """A few outcomes get the likelihood's own weights, if the draws bear them out, since rare

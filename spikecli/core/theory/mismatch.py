@@ -41,7 +41,7 @@ _LEAST_RATIO = 1e-3
 """The line of instability is sought down to this Δ₀/Δ."""
 
 
-class Moments(NamedTuple):
+class OrderParameters(NamedTuple):
     """m, q and χ of one factor, and E c²."""
 
     m: float
@@ -50,7 +50,7 @@ class Moments(NamedTuple):
     square: float = 0.0
 
 
-class Limit(NamedTuple):
+class MismatchLimit(NamedTuple):
     """`overlap2` is None if the estimate dies away. Past `stability` 1 the limit is approximate."""
 
     mse: float | None
@@ -75,7 +75,7 @@ class Mismatch:
     delta: float
     assumed_delta: float
 
-    def limit(self, informed: bool = False) -> Limit:
+    def limit(self, informed: bool = False) -> MismatchLimit:
         """From the truth, or from a random start as large as the assumed prior.
 
         That start can end in an unstable point with little or no overlap. AMP then starts again
@@ -102,19 +102,19 @@ class Mismatch:
         geometry, rho_u = (Wishart(self.beta), self.u.rho) if self.u else (Wigner(), 1.0)
         return float(geometry.overlap(geometry.strength(self.truth.rho * rho_u, self.delta)))
 
-    def _limit_from(self, m: float, q: float) -> Limit:
+    def _limit_from(self, m: float, q: float) -> MismatchLimit:
         (x, status), rho = self._settle(np.array([m, q, 0])), self.truth.rho
         if status == "diverged":
-            return Limit(None, None, None, None, status)
+            return MismatchLimit(None, None, None, None, status)
         v, u = self._sweep(x)
         gain = self.delta / self.assumed_delta**2
         stability = gain * v.square * (self.beta * gain * u.square if u else 1)
         if v.q < _EXTINCT * self.assumed.rho:
-            return Limit(rho, None, None, stability, status)
+            return MismatchLimit(rho, None, None, stability, status)
         if (overlap := v.m**2 / (rho * v.q)) < _NO_OVERLAP:
-            return Limit(rho + v.q, 0.0, 0.0 if u else None, stability, status)
+            return MismatchLimit(rho + v.q, 0.0, 0.0 if u else None, stability, status)
         overlap_u = u.m**2 / (self.u.rho * u.q) if u and self.u else None
-        return Limit(rho - 2 * abs(v.m) + v.q, overlap, overlap_u, stability, status)
+        return MismatchLimit(rho - 2 * abs(v.m) + v.q, overlap, overlap_u, stability, status)
 
     def least_stable_delta(self) -> float | None:
         """The Δ₀ below which AMP does not converge; None if no Δ₀ down to Δ/1000 is such."""
@@ -166,25 +166,25 @@ class Mismatch:
                 return signs * np.exp(logs), "converged"
         return signs * np.exp(logs), "iteration_limit"
 
-    def _sweep(self, x: Floats) -> tuple[Moments, Moments | None]:
+    def _sweep(self, x: Floats) -> tuple[OrderParameters, OrderParameters | None]:
         if self.u is None:
             return self._answer(self.truth, self.assumed, x), None
         u = self._answer(self.u, self.u, x)
         return self._answer(self.truth, self.assumed, self.beta * np.array(u[:3])), u
 
-    def _answer(self, truth: Separable, assumed: Separable, x: Floats) -> Moments:
+    def _answer(self, truth: Separable, assumed: Separable, x: Floats) -> OrderParameters:
         """The moments of one factor, from those of the other."""
         (m, q, chi), delta_0 = x, self.assumed_delta
         a = (q + chi * (1 - self.delta / delta_0)) / delta_0
         if not all(1 + a * one.variance > 0 for one in assumed.components):
-            return Moments(np.nan, np.nan, np.nan)
+            return OrderParameters(np.nan, np.nan, np.nan)
         weights, means, variances = np.array(truth.components).T[..., None]
         spread = np.sqrt(m * m * variances + self.delta * q + 1e-300)
         cuts = _switches(assumed, a) * delta_0
         z, shares = gaussian_rule(m * means[:, 0], spread, 0.5, cuts)
         f, c = assumed.denoise_entries((m * means + spread * z) / delta_0, a)
         v, shares = means + m * variances * z / spread, weights * shares
-        return Moments(*(float(np.sum(shares * one)) for one in (v * f, f * f, c, c * c)))
+        return OrderParameters(*(float(np.sum(shares * one)) for one in (v * f, f * f, c, c * c)))
 
 
 def entry_law(prior: LayeredPrior) -> Separable:

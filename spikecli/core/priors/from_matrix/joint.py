@@ -5,7 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spikecli.core.priors.from_matrix.mixture import Mixture, Statistics, fit_mixture, k_means
+from spikecli.core.priors.from_matrix.mixture import (
+    ClusterMixture,
+    Statistics,
+    fit_mixture,
+    k_means,
+)
 from spikecli.core.priors.from_matrix.protocol import (
     PENALTY,
     FittedPrior,
@@ -41,7 +46,7 @@ _BACKGROUND = 0.7
 class JointPrior:
     """θ is drawn from one of the clusters of `mixture`."""
 
-    mixture: Mixture
+    mixture: ClusterMixture
 
     @staticmethod
     def fit(message: Message, previous: FittedPrior | None, seed: int) -> "JointPrior":
@@ -155,7 +160,7 @@ class JointPrior:
 
 
 class _Search:
-    """Mixtures fitted to one message from several starts, the previous prior first."""
+    """ScalarMixtures fitted to one message from several starts, the previous prior first."""
 
     def __init__(self, message: Message, previous: FittedPrior | None, seed: int) -> None:
         self.message, sample = message, message.sample(_ROWS_FITTED)
@@ -164,7 +169,7 @@ class _Search:
         self.points = self.points - self.points.mean(0)
         self.rng = np.random.default_rng(seed)
         self.is_first = previous is None
-        self.fits: list[tuple[float, Mixture]] = []
+        self.fits: list[tuple[float, ClusterMixture]] = []
         if isinstance(previous, JointPrior):
             self._try(previous.memberships(sample).T, previous.mixture.tied, _WARM_STEPS)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from spikecli.core.priors.from_matrix.product import ProductPrior
 from spikecli.core.priors.from_matrix.protocol import LEAST_VARIANCE, Family, Message
-from spikecli.core.priors.from_matrix.scalar import Histogram, Mixtures
+from spikecli.core.priors.from_matrix.scalar import Histogram, ScalarMixtures
 from spikecli.core.priors.named.separable import Separable
 from spikecli.core.types import Floats
 
@@ -56,12 +56,12 @@ class KnownShape:
         return shape
 
     @property
-    def mixtures(self) -> Mixtures:
+    def mixtures(self) -> ScalarMixtures:
         weight, mean, variance = np.array(self.law.components, dtype=float).T[..., None]
         means = self.shift + self.scale * (mean - self.law.mean)
         everywhere = np.ones_like(means)
         variances = self.scale**2 * variance
-        return Mixtures(weight * everywhere, means, variances, everywhere, 0 * everywhere)
+        return ScalarMixtures(weight * everywhere, means, variances, everywhere, 0 * everywhere)
 
     def _improve(self, bins: Histogram) -> "KnownShape":
         """One step of EM, with Fisher scoring on the shift and the log of the scale."""

@@ -22,7 +22,7 @@ _SEEDING_TRIES, _LLOYD_STEPS = 6, 5
 _TINY = 1e-12
 
 
-class Mixture(NamedTuple):
+class ClusterMixture(NamedTuple):
     """Clusters of θ: the rows in each, its mean, and its `variances` along its `frames`' columns.
 
     The last is a wide one of a single row, so that a stray is not pulled to a distant point.
@@ -63,7 +63,7 @@ class Statistics(NamedTuple):
         products[:, first, second] = products[:, second, first] = sums[:, 2 + rank :]
         return sums[:, 0], sums[:, 1], sums[:, 2 : 2 + rank], products
 
-    def log_densities(self, mixture: Mixture) -> Floats:
+    def log_densities(self, mixture: ClusterMixture) -> Floats:
         """The log of each cluster's weight times its density, as (cluster, row)."""
         (first, second), total = self.upper, 1 + mixture.variances
         precisions = mixture.frames / total[:, None] @ mixture.frames.mT
@@ -79,7 +79,7 @@ class Statistics(NamedTuple):
 
 def fit_mixture(
     statistics: Statistics, memberships: Floats, tied: bool, steps: int, rival: float
-) -> tuple[Mixture, float]:
+) -> tuple[ClusterMixture, float]:
     """EM from `memberships`, which is (cluster, row): the mixture, and its score.
 
     It gives up once its pace could not take it to the `rival` score in the steps that are left.
@@ -130,7 +130,7 @@ def _centre(
 
 def _maximise(
     counts: Floats, means: Floats, scatters: Floats, tied: bool, stray: tuple[Floats, ...]
-) -> Mixture:
+) -> ClusterMixture:
     """The M step. A free covariance leans on the pooled one, by one row per dimension."""
     clusters, rank = means.shape
     pooled = scatters.sum(0) / counts.sum()
@@ -147,7 +147,7 @@ def _maximise(
 
     source = np.zeros(clusters, dtype=int) if tied else np.arange(clusters)
     stray_mean, stray_totals, stray_frame = stray
-    return Mixture(
+    return ClusterMixture(
         counts=np.append(counts, 1),
         means=np.concatenate([means, stray_mean]),
         frames=np.concatenate([frames[source], stray_frame]),

@@ -17,7 +17,7 @@ from spikecli.core.priors.from_matrix.protocol import (
     polar,
     unresolved,
 )
-from spikecli.core.priors.from_matrix.scalar import Mixtures
+from spikecli.core.priors.from_matrix.scalar import ScalarMixtures
 from spikecli.core.priors.from_matrix.shapes import LearnedShapes
 from spikecli.core.types import Floats
 
@@ -36,7 +36,7 @@ class Columns(Protocol):
     """The laws along the axes, which may be learned or known."""
 
     @property
-    def mixtures(self) -> Mixtures: ...
+    def mixtures(self) -> ScalarMixtures: ...
 
     def refit(self, message: Message) -> "Columns": ...
 

@@ -64,7 +64,7 @@ class Histogram(NamedTuple):
         return mean, (shares * excess).sum(2, keepdims=True)
 
 
-class Mixtures(NamedTuple):
+class ScalarMixtures(NamedTuple):
     """One law of θ per column. Each array is (column, atom, 1), and unused atoms weigh nothing.
 
     `free_mean` and `free_variance` mark the values that are fitted.
@@ -76,9 +76,9 @@ class Mixtures(NamedTuple):
     free_mean: Floats
     free_variance: Floats
 
-    def take(self, columns: Floats) -> "Mixtures":
+    def take(self, columns: Floats) -> "ScalarMixtures":
         used = (self.weight[columns] > 0).any(axis=(0, 2))
-        return Mixtures(*(each[columns][:, used] for each in self))
+        return ScalarMixtures(*(each[columns][:, used] for each in self))
 
     def assign(self, bins: Histogram) -> tuple[Floats, Floats]:
         """The E step: how many rows of each bin go to each atom, and each column's likelihood."""
@@ -87,7 +87,7 @@ class Mixtures(NamedTuple):
         shares, likelihood = normalise(self._log_height(total) - misfit, axis=1)
         return shares * bins.rows * (self.weight > 0), (likelihood * bins.rows[:, 0]).sum(1)
 
-    def improve(self, bins: Histogram) -> "Mixtures":
+    def improve(self, bins: Histogram) -> "ScalarMixtures":
         """One step of EM. Its M step is Fisher scoring, which is exact when gains are equal."""
         counts, _ = self.assign(bins)
         precision = 1 / (self.variance + bins.noise)

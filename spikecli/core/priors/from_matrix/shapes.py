@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spikecli.core.priors.from_matrix.protocol import PENALTY, Message
-from spikecli.core.priors.from_matrix.scalar import Histogram, Mixtures
+from spikecli.core.priors.from_matrix.scalar import Histogram, ScalarMixtures
 from spikecli.core.types import Floats
 
 
@@ -54,13 +54,13 @@ _CHOOSING_STEPS, _REFITTING_STEPS = 60, 10
 class LearnedShapes:
     """The laws of a product's columns, each with the shape that scored best."""
 
-    mixtures: Mixtures
+    mixtures: ScalarMixtures
 
     @staticmethod
     def choose(message: Message) -> "LearnedShapes":
         noise = float(np.mean(message.gains**-2))
         starts = [_starts(column, noise) for column in (message.values / message.gains).T]
-        rivals = Mixtures(*np.concatenate(starts, axis=1)[..., None])
+        rivals = ScalarMixtures(*np.concatenate(starts, axis=1)[..., None])
         bins = Histogram.of(message).repeat(len(_SHAPES))
         for _ in range(_CHOOSING_STEPS):
             rivals = rivals.improve(bins)
@@ -77,7 +77,7 @@ class LearnedShapes:
 
 
 def _starts(column: Floats, noise: float) -> Floats:
-    """Where EM starts for every shape: the fields of `Mixtures`, as (field, shape, atom)."""
+    """Where EM starts for every shape: the fields of `ScalarMixtures`, as (field, shape, atom)."""
     signal = max(column.var() - noise, _LEAST_START)
     widest = max(np.max(column**2) / 2, 2 * (signal + noise))
     ordered, narrowest = np.sort(column), noise + signal / 2
@@ -85,7 +85,7 @@ def _starts(column: Floats, noise: float) -> Floats:
     def quantiles(shares: Floats | list[float]) -> Floats:
         return ordered[(np.asarray(shares) * len(ordered)).astype(int)]
 
-    starts = np.zeros((len(Mixtures._fields), len(_SHAPES), _MOST_ATOMS))
+    starts = np.zeros((len(ScalarMixtures._fields), len(_SHAPES), _MOST_ATOMS))
     for index, shape in enumerate(_SHAPES):
         count, place = len(shape), np.arange(len(shape))
         if shape in _NESTED:

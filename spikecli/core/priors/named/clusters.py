@@ -16,7 +16,7 @@ from scipy.special import log_ndtr
 
 from spikecli.core.linalg.quadrature import gaussian_rule
 from spikecli.core.priors.denoiser import TINY, Averages
-from spikecli.core.priors.named.vector import RowPosterior
+from spikecli.core.priors.named.vector import VectorPosterior
 from spikecli.core.priors.prior import LatentPrior
 from spikecli.core.types import Floats
 
@@ -71,7 +71,7 @@ class Clusters:
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         return self.corners[rng.integers(self.groups, size=size)]
 
-    def posterior(self, b: Floats, a: Floats) -> RowPosterior:
+    def posterior(self, b: Floats, a: Floats) -> VectorPosterior:
         corners = self.corners
         shares = b @ corners.T - ((corners @ a) * corners).sum(axis=1) / 2
         shares -= (top := shares.max(axis=1, keepdims=True))
@@ -82,7 +82,7 @@ class Clusters:
         np.fill_diagonal(confusion, 0)
         covariance = corners.T @ (np.diag(confusion.sum(axis=1)) - confusion) @ corners
         log_evidence = (top + np.log(total / self.groups)).sum()
-        return RowPosterior(shares @ corners, covariance, float(log_evidence))
+        return VectorPosterior(shares @ corners, covariance, float(log_evidence))
 
     def denoise(self, b: Floats, a: Floats) -> tuple[Floats, Floats]:
         return self.posterior(b, a)[:2]

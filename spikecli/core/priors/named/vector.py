@@ -30,7 +30,7 @@ _CHUNK = 4096
 """Rows denoised at once, which stay in the processor's cache."""
 
 
-class RowPosterior(NamedTuple):
+class VectorPosterior(NamedTuple):
     """Each row's posterior mean, the covariance averaged over rows, and log Z summed over them."""
 
     means: Floats
@@ -53,7 +53,7 @@ class RowPrior(Protocol):
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats: ...
 
-    def posterior(self, b: Floats, a: Floats) -> RowPosterior: ...
+    def posterior(self, b: Floats, a: Floats) -> VectorPosterior: ...
 
     def denoise(self, b: Floats, a: Floats) -> tuple[Floats, Floats]:
         """Each row's posterior mean, and the covariance averaged over rows."""
@@ -127,7 +127,7 @@ class VectorMixture:
             rows[chosen == index] = mean + rows[chosen == index] @ root
         return rows
 
-    def posterior(self, b: Floats, a: Floats) -> RowPosterior:
+    def posterior(self, b: Floats, a: Floats) -> VectorPosterior:
         """With K = (I + CA)⁻¹C and e = B − Aμ, a component's posterior is N(μ + Ke, K)."""
         weights, centres, roots = self._arrays
         gains, axes = np.linalg.eigh(roots @ a @ roots)
@@ -152,7 +152,7 @@ class VectorMixture:
             covariance += ((shares[:, None] * each) @ each.mT).sum(axis=0)
             covariance += np.tensordot(shares.sum(axis=1), covariances, 1)
             log_evidence += float((top + np.log(total)).sum())
-        return RowPosterior(means, covariance / len(b), log_evidence)
+        return VectorPosterior(means, covariance / len(b), log_evidence)
 
     def denoise(self, b: Floats, a: Floats) -> tuple[Floats, Floats]:
         return self.posterior(b, a)[:2]

@@ -16,7 +16,7 @@ from spikecli.core.priors.from_matrix.protocol import Message, polar
 from spikecli.core.types import Floats
 
 
-class Block(NamedTuple):
+class ComponentBlock(NamedTuple):
     """Components whose sum is left.mean @ core @ right.mean.T, in the matrix's units."""
 
     left: Estimate
@@ -24,22 +24,22 @@ class Block(NamedTuple):
     right: Estimate
 
     @staticmethod
-    def of_pca(components: Components) -> "Block":
+    def of_pca(components: Components) -> "ComponentBlock":
         """Shrunk PCA, as the posterior under Gaussian priors."""
         left, right = _gaussian_side(components), _gaussian_side(components.transposed())
-        return Block(left, np.diag(components.units / components.shrunk), right)
+        return ComponentBlock(left, np.diag(components.units / components.shrunk), right)
 
     @staticmethod
-    def of_amp(state: State, components: Components) -> "Block":
+    def of_amp(state: State, components: Components) -> "ComponentBlock":
         """The last state of an AMP that started from `components`."""
         assert state.first is not None and state.second is not None
         units = units_along(state.to_second.basis, components.left, components.units)
-        return Block(state.first, state.to_second.normaliser @ units, state.second)
+        return ComponentBlock(state.first, state.to_second.normaliser @ units, state.second)
 
-    def transposed(self) -> "Block":
+    def transposed(self) -> "ComponentBlock":
         return self._replace(left=self.right, core=self.core.T, right=self.left)
 
-    def symmetrised(self) -> "Block":
+    def symmetrised(self) -> "ComponentBlock":
         """The nearest symmetric matrix that is made of the right side alone."""
         core = np.linalg.lstsq(self.right.mean, self.left.mean)[0] @ self.core
         return self._replace(left=self.right, core=(core + core.T) / 2)
@@ -72,7 +72,7 @@ class Mixing(NamedTuple):
     @staticmethod
     def of(
         matrix: Data,
-        blocks: Sequence[Block],
+        blocks: Sequence[ComponentBlock],
         outliers: int,
         row_metric: RowMetric,
         column_weights: Floats,

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from spikecli.core.data.estimate.amp.blocks import Block, Mixing, units_along
+from spikecli.core.data.estimate.amp.blocks import ComponentBlock, Mixing, units_along
 from spikecli.core.data.estimate.amp.new_rows import BlockDenoiser, RowDenoiser, checked_gains
 from spikecli.core.data.estimate.amp.output import Caveat, Factors, factor
 from spikecli.core.data.estimate.amp.residual import crowded, excess_noise, neighbour_correlations
@@ -128,7 +128,7 @@ def fit_factors(
         learned=learned,
         principal=mixing.principal,
         error=_expected_error([run.block for run in runs]),
-        pca_error=_expected_error([Block.of_pca(components)]),
+        pca_error=_expected_error([ComponentBlock.of_pca(components)]),
         noise=start.noise,
         caveat=caveat,
         steps=runs[0].steps,
@@ -164,7 +164,7 @@ def _caveat(start: Start, correlations: Floats) -> Caveat | None:
     return None
 
 
-def _expected_error(blocks: list[Block]) -> float:
+def _expected_error(blocks: list[ComponentBlock]) -> float:
     estimate, signal = np.sum([block.energies() for block in blocks], axis=0)
     return float(1 - estimate / signal) if signal else 1.0
 

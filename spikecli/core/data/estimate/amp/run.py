@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.data.estimate.amp.blocks import Block
+from spikecli.core.data.estimate.amp.blocks import ComponentBlock
 from spikecli.core.data.estimate.amp.search import family_of
 from spikecli.core.data.estimate.amp.start import Components
 from spikecli.core.data.estimate.amp.step import Side, initial_state, step
@@ -28,14 +28,14 @@ _BEYOND_EDGE = 3
 class Run(NamedTuple):
     """The `block` that was estimated from these `components`, and how its iteration ended."""
 
-    block: Block
+    block: ComponentBlock
     components: Components
     steps: int = 0
     status: Status = "converged"
 
     @staticmethod
     def of_pca(components: Components) -> "Run":
-        return Run(Block.of_pca(components), components)
+        return Run(ComponentBlock.of_pca(components), components)
 
 
 def run_amp(left: Side, right: Side, components: Components, seed: int, max_steps: int) -> Run:
@@ -50,7 +50,12 @@ def run_amp(left: Side, right: Side, components: Components, seed: int, max_step
         return run._replace(block=run.block.transposed(), components=components)
     advance, schedule = partial(step, (left, right), seed), Schedule(max_steps, _TOLERANCE, 0.0)
     result = iterate(advance, initial_state(components), schedule, least_steps=_LEAST_STEPS)
-    return Run(Block.of_amp(result.state, components), components, result.iterations, result.status)
+    return Run(
+        ComponentBlock.of_amp(result.state, components),
+        components,
+        result.iterations,
+        result.status,
+    )
 
 
 def with_faint(
