@@ -12,7 +12,7 @@ import numpy as np
 from report import header, mean, row, run
 
 import spikecli
-from spikecli.core.ensembles.dense import symmetric_gaussian
+from spikecli.core.ensembles.sampler import symmetric_gaussian
 from spikecli.core.extensive.signals import Atoms, ProductSignal, WignerSignal, WishartSignal
 from spikecli.core.priors.from_examples.mixture_fit import standardized
 from spikecli.core.rmt.decomposition import Decomposition

@@ -18,10 +18,10 @@ from timing import best, command, fastest, timed
 
 import spikecli
 from spikecli.core.amp import scalar
-from spikecli.core.ensembles.dense import symmetric_gaussian
 from spikecli.core.ensembles.lazy import lazy_symmetric
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.network import without_layers
+from spikecli.core.ensembles.sampler import symmetric_gaussian
 from spikecli.core.linalg.operator import dense
 from spikecli.core.priors.named.activations import ACTIVATIONS
 from spikecli.core.priors.named.generative import Layer, LayeredPrior

@@ -19,12 +19,12 @@ from threadpoolctl import threadpool_limits
 
 import spikecli
 from spikecli.core.amp import scalar, slack
-from spikecli.core.ensembles.dense import symmetric_gaussian
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.network import Network, without_layers
+from spikecli.core.ensembles.sampler import symmetric_gaussian
 from spikecli.core.linalg.operator import dense
-from spikecli.core.linalg.principal import principal_axes
 from spikecli.core.linalg.procrustes import overlap2
+from spikecli.core.linalg.symmetric import principal_axes
 from spikecli.core.priors.from_examples.mixture_fit import standardized
 from spikecli.core.priors.named.separable import Separable
 from spikecli.core.rmt.geometry import Wigner

@@ -10,9 +10,8 @@ import typer
 
 from spikecli.api import execute
 from spikecli.cli import tools
-from spikecli.cli.examples import epilog
 from spikecli.cli.flags import given_flags, parameters
-from spikecli.cli.help import Command, Group
+from spikecli.cli.help import Command, Group, epilog
 from spikecli.cli.terminal import Terminal, say
 from spikecli.errors import InputError
 from spikecli.methods import SCHEMAS

@@ -17,8 +17,7 @@ from spikecli.files.result import Result
 from spikecli.methods import SCHEMAS
 from spikecli.runner.guards import check_figures, check_replaceable, check_targets
 from spikecli.spec.document import Given
-from spikecli.spec.json_schema import json_schema
-from spikecli.spec.settings import validate
+from spikecli.spec.settings import json_schema, validate
 
 Force = Annotated[bool, typer.Option("--force", help="Replace a file that is in the way.")]
 

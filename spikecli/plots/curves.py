@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
 from spikecli.files.result import Result
-from spikecli.plots.convergence import draw_rates, has_rate
 from spikecli.plots.plan import ALGORITHMS, SAMPLING, VARIANTS, Plan, make_plan
 from spikecli.plots.rows import Row, has, left_out, name_of, split, spread, title, varying
 from spikecli.plots.series import (
@@ -21,9 +20,11 @@ from spikecli.plots.series import (
     mark_step_limits,
     mark_thresholds,
     means,
+    usable,
 )
 from spikecli.plots.style import (
     ASSUMED_LINES,
+    BARS,
     BLACK,
     GREY,
     LINES,
@@ -44,6 +45,8 @@ _ERRORS = ("mse", "mmse_v", "matrix_mmse")
 _MOST_PANELS = 9
 _MOST_SHADES = 12
 """Curves that differ in one number are told apart by their order, so there may be more of them."""
+_SIZES = ("p", "m")
+_LEAST_SIZES = 3
 
 
 class _Curve(NamedTuple):
@@ -67,9 +70,9 @@ def sections(results: Sequence[Result], options: FigureOptions) -> list[Section]
         found.append(
             Section(partial(_panel, plan, curves, heading), note="\n".join([*notes, note]))
         )
-        if any(has_rate(curve.rows, plan.x, plan.y) for curve in curves):
+        if any(_has_rate(curve.rows, plan.x, plan.y) for curve in curves):
             series = [(curve.rows, curve.style) for curve in curves]
-            found.append(Section(partial(draw_rates, series, plan.x, plan.y, plan.panels)))
+            found.append(Section(partial(_draw_rates, series, plan.x, plan.y, plan.panels)))
     return found
 
 
@@ -231,3 +234,39 @@ def _finish(axes: Axes, plan: Plan, rows: list[Row]) -> None:
     axes.set_xlabel(axis_label(plan.x))
     axes.set_ylabel(axis_label(plan.y.removeprefix("theory_")))
     axes.set_title(title(rows, plan.panels))
+
+
+def _has_rate(rows: Sequence[Row], x: str, y: str) -> bool:
+    """Whether `rows` are simulations at enough sizes, with a limit to compare them with."""
+    return (
+        x in _SIZES
+        and int(np.count_nonzero(means(_squares(rows, y), x, "square")[1])) >= _LEAST_SIZES
+    )
+
+
+def _draw_rates(
+    series: Sequence[tuple[list[Row], Look]], x: str, y: str, keys: Sequence[str], part: SubFigure
+) -> None:
+    """The root mean square distance of one run from the limit, and its fitted power of the size."""
+    axes, anchors = part.subplots(), []
+    for rows, style in series:
+        if not _has_rate(rows, x, y):
+            continue
+        sizes, square, error = means(_squares(rows, y), x, "square")
+        sizes, rms, error = (np.array(v)[square > 0] for v in (sizes, square**0.5, error))
+        power = np.polyfit(np.log(sizes), np.log(rms), 1)[0]
+        label = f"{style.label}: ${x}^{{{power:.2f}}}$"
+        bars = error / (2 * rms)
+        axes.errorbar(sizes, rms, bars, fmt=style.marker, color=style.color, label=label, **BARS)
+        anchors += [(size, value * size**0.5) for size, value in zip(sizes, rms, strict=True)]
+    sizes, levels = np.transpose(anchors)
+    ends = np.array([sizes.min(), sizes.max()])
+    axes.plot(ends, np.median(levels) / ends**0.5, "--", color=GREY, label=f"${x}^{{-1/2}}$")
+    axes.set(xscale="log", yscale="log", xlabel=axis_label(x), ylabel="rms distance from theory")
+    axes.set_title(title([row for rows, _ in series for row in rows], keys))
+    axes.legend()
+
+
+def _squares(rows: Sequence[Row], y: str) -> list[Row]:
+    runs = usable(usable(rows, y), f"theory_{y}")
+    return [row | {"square": (row[y] - row[f"theory_{y}"]) ** 2} for row in runs]

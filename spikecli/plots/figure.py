@@ -15,10 +15,9 @@ from spikecli.files.atomic import replacing
 from spikecli.files.figures import mark
 from spikecli.files.result import Result
 from spikecli.plots import components, curves, heatmap, images, spectra, traces
-from spikecli.plots.fonts import fonts_for
 from spikecli.plots.legends import place_legends
-from spikecli.plots.selection import select
-from spikecli.plots.style import RC, Section, plain
+from spikecli.plots.plan import select
+from spikecli.plots.style import RC, Section, fonts_for, plain
 from spikecli.spec.document import Given
 from spikecli.spec.run import Figure as FigureOptions
 from spikecli.spec.settings import validate

@@ -1,14 +1,19 @@
-"""One look for every figure: colours, markers and mathematical labels."""
+"""One look for every figure: colours, markers, fonts and mathematical labels."""
 
+import logging
 import re
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
+import matplotlib
 import numpy as np
-from matplotlib import ticker
+from matplotlib import font_manager, ticker
 from matplotlib.axis import Axis
 from matplotlib.figure import SubFigure
 
+from spikecli.files.result import Result
 from spikecli.spec.sweeps import is_wide
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
@@ -17,7 +22,6 @@ SKY, PURPLE, BLACK, GREY = "#56B4E9", "#CC79A7", "#000000", "#777777"
 PALETTE = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, BLACK, GREY)
 MARKERS = "osD^vP*X"
 BARS: dict[str, Any] = {"elinewidth": 1, "capsize": 2}
-
 RC: dict[Any, Any] = {
     "font.size": 10,
     "axes.titlesize": 10.5,
@@ -34,6 +38,9 @@ RC: dict[Any, Any] = {
     "pdf.fonttype": 42,
     "svg.hashsalt": "spikecli",
 }
+_DEFAULT = "DejaVu Sans"
+_REGULAR_WEIGHT = 400
+_MISSING_GLYPH = re.compile(r"Glyph \d+ .*missing from|Matplotlib currently does not support")
 
 
 class Section(NamedTuple):
@@ -180,3 +187,63 @@ def describe(name: str, value: Any) -> str:
         return plain(value) + {"init": " start", "channel": " channel"}.get(name, "")
     text = f"{value:.4g}" if isinstance(value, float) else plain(value)
     return f"${_SYMBOLS[name]}$ = {text}" if name in _SYMBOLS else f"{name} = {text}"
+
+
+@contextmanager
+def fonts_for(results: Sequence[Result], say: Callable[[str], None]) -> Iterator[None]:
+    """Draw with installed fonts that have the results' characters, and `say` once if none has."""
+    families = [*matplotlib.rcParams["font.family"], *_fallbacks(_characters(results))]
+    lacking = False
+
+    def is_other_news(message: object) -> bool:
+        nonlocal lacking
+        text = message.getMessage() if isinstance(message, logging.LogRecord) else str(message)
+        is_glyph = bool(_MISSING_GLYPH.match(text)) or "does not have a glyph" in text
+        lacking |= is_glyph
+        return not is_glyph
+
+    mathtext = logging.getLogger("matplotlib.mathtext")  # it logs where plain text warns
+    mathtext.addFilter(is_other_news)
+    try:
+        with (
+            matplotlib.rc_context({"font.family": families}),
+            warnings.catch_warnings(record=True) as caught,
+        ):
+            warnings.filterwarnings("always", _MISSING_GLYPH.pattern)
+            yield
+    finally:
+        mathtext.removeFilter(is_other_news)
+    for warning in caught:
+        if is_other_news(warning.message):
+            warnings.warn_explicit(
+                warning.message, warning.category, warning.filename, warning.lineno
+            )
+    if lacking:
+        say(
+            "No installed font has some characters of the labels, so the figure shows boxes for "
+            "them. The result and its exports hold them whole."
+        )
+
+
+def _characters(results: Sequence[Result]) -> set[int]:
+    """The code points beyond ASCII in the settings, labels and texts of `results`."""
+    texts = []
+    for result in results:
+        texts += [repr(result.spec), str(result.path)]
+        for array in (*result.labels.values(), *result.values()):
+            texts += array.ravel().tolist() if array.dtype == object else []
+    return {ord(character) for text in texts if not text.isascii() for character in text}
+
+
+def _fallbacks(wanted: set[int]) -> Iterator[str]:
+    """Installed families that between them have the characters that the default font lacks."""
+    fonts = sorted(font_manager.fontManager.ttflist, key=lambda f: (f.name != _DEFAULT, f.name))
+    for font in fonts:
+        if not wanted:
+            return
+        is_regular = (font.style, font.weight) == ("normal", _REGULAR_WEIGHT)
+        if is_regular and not font.name.startswith("Last Resort"):  # that one is the boxes
+            with suppress(OSError, RuntimeError):  # a font that is gone, or has no outlines
+                if covered := wanted & font_manager.get_font(font.fname).get_charmap().keys():
+                    wanted = wanted - covered
+                    yield font.name

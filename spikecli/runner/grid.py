@@ -1,5 +1,6 @@
 """From validated settings to the list of points, each checked before anything runs."""
 
+import bisect
 import hashlib
 import itertools
 import math
@@ -11,12 +12,12 @@ import numpy as np
 from pydantic_core import to_jsonable_python
 
 from spikecli.errors import InputError
+from spikecli.files.machine import gigabytes
 from spikecli.methods import method
 from spikecli.methods.base import Cost, Inputs, Method, Point
-from spikecli.runner.limits import check_memory, check_storage, count_points
 from spikecli.spec.schema import Options, traits
 from spikecli.spec.settings import Settings, is_file, locating
-from spikecli.spec.sweeps import is_wide, spaced
+from spikecli.spec.sweeps import MAX_POINTS, is_wide, spaced
 
 CURVE_POINTS = 60
 Choices = Mapping[str, list[Any]]
@@ -72,7 +73,7 @@ def _first(grid: Grid, name: str) -> Any:
 
 def _with_defaults(settings: Settings, inputs: Inputs) -> dict[str, list[Any]]:
     values = dict(settings.values)
-    count_points(len(settings.schemas), values)
+    _count_points(len(settings.schemas), values)
     for name, schema in settings.schemas.items():
         corners = list(_cells(schema, _corners(values)))
         values = method(name).defaults(corners, inputs) | values
@@ -97,14 +98,14 @@ def _cells(schema: type[Options], values: Choices) -> Iterator[Options]:
 
 def _check_corners(settings: Settings, values: Choices, inputs: Inputs, memory: float) -> None:
     """Most refusals show at the corners of the grid, long before all of it is laid out."""
-    count, stored = count_points(len(settings.schemas), values), 0.0
+    count, stored = _count_points(len(settings.schemas), values), 0.0
     for name, schema in settings.schemas.items():
         corners = list(_cells(schema, _corners(values)))
         for options in corners:
             method(name).check(options, inputs)
-            check_memory(method(name), options, inputs, memory)
+            _check_memory(method(name), options, inputs, memory)
         stored += min(method(name).cost(options, inputs).stored for options in corners)
-    check_storage(stored * count / len(settings.schemas), memory)
+    _check_storage(stored * count / len(settings.schemas), memory)
 
 
 def _expand(
@@ -132,7 +133,7 @@ def _expand(
                 key = hashlib.sha256(f"{text}{number}".encode()).hexdigest()[:24]
                 points.append(Point(name, options, number, identity, key))
                 costs[key] = cost
-    check_storage(sum(costs[point.key].stored for point in points), memory)
+    _check_storage(sum(costs[point.key].stored for point in points), memory)
 
     methods = list(settings.schemas)
     axes = {"method": methods, **values, "trial": list(range(trials))}
@@ -156,7 +157,7 @@ def _checked_cells(
             work.check(options, inputs)
             known[others] = work.cost(options, inputs), options.unused()
             if known[others][0].memory > memory:
-                check_memory(work, options, inputs, memory)
+                _check_memory(work, options, inputs, memory)
         yield options, *known[others]
 
 
@@ -206,3 +207,46 @@ def _plain(value: Any) -> Any:
         return f"function {hashlib.sha256(probe.tobytes()).hexdigest()[:16]}"
 
     return to_jsonable_python(value, fallback=describe)
+
+
+def _count_points(methods: int, values: Mapping[str, list[Any]]) -> int:
+    """The size of the grid, unless that is too large."""
+    sizes = {"methods": methods, **{key: len(axis) for key, axis in values.items()}}
+    sizes["trials"] = max(values.get("trials", [1])[0], 1)
+    if (count := math.prod(sizes.values())) > MAX_POINTS:
+        parts = " x ".join(f"{size:,} {key}" for key, size in sizes.items() if size > 1)
+        raise InputError(
+            f"the grid has {count:,} points ({parts}), and at most {MAX_POINTS:,} fit in one run"
+        )
+    return count
+
+
+def _check_memory(work: Method[Any], options: Options, inputs: Inputs, memory: float) -> None:
+    needed = work.cost(options, inputs).memory
+    if needed <= memory:
+        return
+    message = (
+        f"one point needs about {gigabytes(needed)} of memory, and {gigabytes(memory)} is free"
+    )
+    key = options.size_key
+    if key and key not in options.unused():
+
+        def needs(size: int) -> float:
+            return work.cost(options.model_copy(update={key: size}), inputs).memory
+
+        largest = bisect.bisect(range(getattr(options, key)), memory, lo=2, key=needs) - 1
+        if largest >= 2:
+            step = 10 ** max(len(str(largest)) - 2, 0)
+            raise InputError(
+                f"{message} to use; {key} up to {largest // step * step:,} would fit", key
+            )
+    raise InputError(f"{message} to use; a smaller matrix, or more memory, would fit")
+
+
+def _check_storage(stored: float, memory: float) -> None:
+    # The points and the assembled result are in memory together.
+    if 2 * stored > memory:
+        raise InputError(
+            f"the result would hold {gigabytes(stored)} of arrays, and {gigabytes(memory / 2)} "
+            "would fit; use fewer points or trials"
+        )

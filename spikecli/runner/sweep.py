@@ -24,7 +24,7 @@ from spikecli.methods import method
 from spikecli.methods.base import Inputs, Point, Preparation
 from spikecli.runner import executors, guards, outputs
 from spikecli.runner.batches import Supplies, make_batches, supply_key
-from spikecli.runner.cluster import run_on_dask
+from spikecli.runner.executors import run_on_dask
 from spikecli.runner.exports import Exporter, PriorExporter, data_labels, make_exporter
 from spikecli.runner.grid import Grid, build_grid, theory_grid
 from spikecli.runner.inputs import read_inputs

@@ -1,4 +1,4 @@
-"""Validating what the user gave against the schema."""
+"""Validating what the user gave against the schema, which is also offered as a JSON Schema."""
 
 import re
 from collections import Counter
@@ -16,10 +16,12 @@ from spikecli.errors import InputError, unknown
 from spikecli.files.datasets import PREFIX
 from spikecli.spec.document import Given
 from spikecli.spec.run import Figure, RunOptions
-from spikecli.spec.schema import Options, canonical, traits
+from spikecli.spec.schema import Options, Record, canonical, traits
 from spikecli.spec.sweeps import expand, items, tidy
 
 _NUMBER = re.compile(r"[-+]?[.\d]+(e[-+]?\d+)?")
+# YAML editors read 1e-3 and 0.1:3:30 as text.
+_NUMBER_TEXT = {"type": "string", "pattern": r"^[-+.\deE:, ]+(log[-+.\deE:, ]*)*$"}
 
 
 @dataclass(frozen=True)
@@ -153,3 +155,38 @@ def _explain(key: str, error: ValidationError) -> str:
         return f"{name} is {'missing' if first['type'] == 'missing' else 'not a known key'}"
     wish = first["msg"].partition(", unable")[0].replace("Input should", "must")
     return f"{name} {wish}, not {str(first['input'])[:60]!r}"
+
+
+def json_schema(schemas: Mapping[str, type[Options]]) -> dict[str, Any]:
+    methods = {"enum": list(schemas)}
+    properties: dict[str, Any] = {"method": {"anyOf": _several([methods])}}
+    definitions: dict[str, Any] = {}
+    models: list[type[Record]] = [*schemas.values(), RunOptions]
+    for model in models:
+        own = model.model_json_schema()
+        definitions |= own.get("$defs", {})
+        for key, field in model.model_fields.items():
+            one = own["properties"][key]
+            forms = [f for f in one.get("anyOf", [one]) if f.get("type") != "null"]
+            if any(form.get("type") in ("number", "integer") for form in forms):
+                forms.append(_NUMBER_TEXT)
+            if traits(field).sweep:
+                forms = _several(forms)
+            elif any(form.get("type") == "array" for form in forms):
+                forms.append({"type": "string"})
+            entry = properties.setdefault(key, {"description": field.description, "anyOf": []})
+            entry["anyOf"] += [form for form in forms if form not in entry["anyOf"]]
+            properties[key.replace("_", "-")] = entry
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "spikecli spec",
+        "type": "object",
+        "properties": properties,
+        "additionalProperties": False,
+        "$defs": definitions,
+    }
+
+
+def _several(forms: list[Any]) -> list[Any]:
+    with_commas = {"type": "string", "pattern": ","}
+    return [*forms, {"type": "array", "items": {"anyOf": forms}}, with_commas]

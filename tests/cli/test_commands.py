@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 import spikecli
 from spikecli.cli.commands import app
-from spikecli.cli.examples import EXAMPLES
+from spikecli.cli.help import EXAMPLES
 from tests.helpers import COMMAND, cli
 
 

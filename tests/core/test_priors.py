@@ -8,8 +8,7 @@ from scipy.special import expit
 from scipy.stats import truncnorm
 
 from spikecli.core.priors.gaussian import LowRankGaussian, Mixture
-from spikecli.core.priors.named.activations import ACTIVATIONS
-from spikecli.core.priors.named.function import Function
+from spikecli.core.priors.named.activations import ACTIVATIONS, Function
 from spikecli.core.priors.named.generative import Layer, LayeredPrior
 from spikecli.core.priors.named.piecewise import Piecewise
 from spikecli.core.priors.named.separable import GAUSSIAN, SEPARABLE, Separable
@@ -112,5 +111,5 @@ def test_a_mixtures_variance_is_the_divergence_of_its_mean(rng):
         return LowRankGaussian(0.5 * rng.standard_normal(6), axes, np.array([2.0, 1.0]), 0.3)
 
     prior, b = Mixture(np.array([0.3, 0.7]), (component(), component())), rng.standard_normal(6)
-    jacobian = slope(lambda h: prior.denoise_rows(b + h * np.eye(6), 0.8)[0])
+    jacobian = slope(lambda h: prior.posterior(b + h * np.eye(6), 0.8).mean)
     assert prior.denoise(b, 0.8)[1] == pytest.approx(np.trace(jacobian) / 6, abs=1e-7)

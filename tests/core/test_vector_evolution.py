@@ -7,7 +7,7 @@ from spikecli.core.priors.named.clusters import Clusters
 from spikecli.core.priors.named.generative import LayeredPrior
 from spikecli.core.priors.named.separable import GAUSSIAN, SEPARABLE
 from spikecli.core.priors.named.vector import VectorMixture
-from spikecli.core.theory import fixed_points, vector_evolution, vector_thresholds
+from spikecli.core.theory import fixed_points, vector_evolution
 from spikecli.core.theory.state_evolution import make_batch
 from spikecli.core.theory.thresholds import thresholds
 from spikecli.core.theory.vector_evolution import VectorLimit, solve
@@ -17,6 +17,10 @@ SPARSE = VectorMixture.of((0.7, [0, 0], NONE), (0.3, [0, 0], [[1, 0.3], [0.3, 0.
 THREE = VectorMixture.of((0.5, [1, 0], NONE), (0.3, [0, 1], NONE), (0.2, [-1, -1], np.eye(2) / 4))
 RADEMACHER = SEPARABLE["rademacher"](1)
 product = VectorMixture.product
+
+
+def mean_error(error):
+    return np.trace(error) / len(error)
 
 
 def scalar_batch(prior, deltas, u=None, beta=1.0):
@@ -45,7 +49,7 @@ def cluster_batch(groups, delta, beta=None):
 def test_mixtures_match_the_reference(limit, delta, delta_c, mse, information):
     (solution,) = solve(limit, [delta])
     assert solution.converged
-    assert [point.mse for point in solution] == pytest.approx([mse] * 3, abs=1e-8)
+    assert [mean_error(point.error) for point in solution] == pytest.approx([mse] * 3, abs=1e-8)
     assert solution.optimal.information == pytest.approx(information, abs=1e-8)
     assert limit.delta_c == pytest.approx(delta_c, abs=1e-9, nan_ok=True)
 
@@ -69,14 +73,18 @@ def test_centred_independent_spikes_are_problems_of_rank_one(u):
     assert found == pytest.approx(informations.sum(axis=1), abs=1e-8)
     if u:
         q_u = batch.q_u(x).reshape(-1, 2).mean(axis=1)
-        assert [one.optimal.mse_u for one in solutions] == pytest.approx(u.rho - q_u, abs=1e-8)
+        assert [mean_error(one.optimal.error_u) for one in solutions] == pytest.approx(
+            u.rho - q_u, abs=1e-8
+        )
 
 
 def test_a_singular_second_moment_is_a_problem_of_lower_rank():
     line = VectorMixture.of((0.7, [0, 0], NONE), (0.3, [0, 0], np.outer([0.6, 0.8], [0.6, 0.8])))
     batch = scalar_batch(SEPARABLE["gauss-bernoulli"](0.3), deltas := [0.2, 0.05, 1e-5])
     errors = batch.error(fixed_points.solve(batch).optimal)[:, 0]
-    found = [2 * solution.optimal.mse for solution in solve(VectorLimit(line), deltas)]
+    found = [
+        2 * mean_error(solution.optimal.error) for solution in solve(VectorLimit(line), deltas)
+    ]
     assert found == pytest.approx(errors, rel=1e-7)
 
 
@@ -86,7 +94,11 @@ def test_the_optimum_may_know_one_spike_and_not_the_other():
     batch = scalar_batch(prior, delta / scales**4)
     expected = fixed_points.solve(batch)
     (solution,) = solve(VectorLimit(product(prior, scales)), [delta])
-    assert solution.informed.mse < solution.optimal.mse < solution.uninformed.mse
+    assert (
+        mean_error(solution.informed.error)
+        < mean_error(solution.optimal.error)
+        < mean_error(solution.uninformed.error)
+    )
     for point, x in zip(solution, expected, strict=False):
         assert np.diag(point.error) == pytest.approx(batch.error(x)[:, 0] * scales**2, abs=1e-10)
 
@@ -112,7 +124,7 @@ def test_plain_sweeps_end_at_the_fixed_point():
 def test_the_lines_at_rank_one_are_the_scalar_ones(name, sparsity):
     prior = SEPARABLE[name](sparsity)
     (expected,) = thresholds(scalar_batch(prior, [1.0]))
-    found = vector_thresholds.thresholds(VectorLimit(product(prior, [1])))
+    found = vector_evolution.thresholds(VectorLimit(product(prior, [1])))
     assert ends(found) == pytest.approx(ends(expected), rel=1e-6, nan_ok=True)
 
 

@@ -5,8 +5,7 @@ import pytest
 
 import spikecli
 from spikecli.core.theory import branch, fixed_points, limits
-from spikecli.core.theory.thresholds import Thresholds
-from spikecli.core.theory.tricritical import tricritical
+from spikecli.core.theory.thresholds import Thresholds, tricritical
 from spikecli.methods.report import phases
 
 SIGN_SIGN = {"prior": "sign/sign", "hidden": 2, "alpha": 4}

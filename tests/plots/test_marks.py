@@ -5,7 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import spikecli
-from spikecli.plots.legends import place_legends
+from spikecli.plots.figure import place_legends
 from tests.plots.helpers import drawn, legend
 
 TWO_INTERVALS = {"prior": "sign/sign", "hidden": 3.2, "latent": "gauss-bernoulli"}

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import spikecli
 from spikecli import InputError
 from spikecli.methods import SCHEMAS
-from spikecli.spec.json_schema import json_schema
+from spikecli.spec.settings import json_schema
 from spikecli.spec.sweeps import expand
 from tests.helpers import ROOT
 

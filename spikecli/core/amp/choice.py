@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spikecli.core.amp import rows, scalar, slack, spikes
-from spikecli.core.ensembles.blocks import BlockNoise
 from spikecli.core.ensembles.model import Instance, Model
 from spikecli.core.ensembles.network import Network
-from spikecli.core.ensembles.rotated import RotatedNoise
+from spikecli.core.ensembles.structured import BlockNoise, RotatedNoise
 from spikecli.core.linalg.iteration import IterationResult, Watcher
 from spikecli.core.priors.named.separable import GAUSSIAN
 from spikecli.core.priors.named.vector import VectorMixture

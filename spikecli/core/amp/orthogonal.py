@@ -14,7 +14,7 @@ import numpy as np
 from spikecli.core.amp.guards import LEAST_STEPS
 from spikecli.core.amp.prior_step import State, change, descend, has_diverged
 from spikecli.core.ensembles.model import Model
-from spikecli.core.ensembles.rotated import Diagonalized, RotatedNoise
+from spikecli.core.ensembles.structured import Diagonalized, RotatedNoise
 from spikecli.core.linalg.iteration import IterationResult, Step, Watcher, damp, iterate
 from spikecli.core.rmt.noise_spectrum import NoiseSpectrum
 from spikecli.core.types import Floats, Schedule

@@ -11,8 +11,8 @@ import numpy as np
 from spikecli.core.amp.guards import growth, has_blown_up, is_extinct, relative_move
 from spikecli.core.ensembles.network import Network
 from spikecli.core.priors.denoiser import Precision
-from spikecli.core.priors.entrywise import denoise_entries
 from spikecli.core.priors.named.generative import Layer
+from spikecli.core.priors.prior import denoise_entries
 from spikecli.core.types import Floats
 
 _CHUNK = 16384

@@ -14,7 +14,7 @@ from spikecli.core.amp import orthogonal
 from spikecli.core.amp.guards import LEAST_STEPS, START_NOISE
 from spikecli.core.amp.prior_step import State, change, descend, has_diverged
 from spikecli.core.ensembles.model import Model
-from spikecli.core.ensembles.rotated import Diagonalized
+from spikecli.core.ensembles.structured import Diagonalized
 from spikecli.core.linalg.iteration import IterationResult, Step, Watcher, damp, iterate
 from spikecli.core.linalg.lanczos import ritz_pairs
 from spikecli.core.linalg.operator import Operator

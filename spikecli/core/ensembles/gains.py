@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from spikecli.core.ensembles.network import Network
-from spikecli.core.linalg.principal import principal_axes
+from spikecli.core.linalg.symmetric import principal_axes
 from spikecli.core.priors.from_examples.correction import Correction
 from spikecli.core.priors.from_examples.prior import LearnedPrior
 from spikecli.core.priors.from_examples.selection import vouched

@@ -74,7 +74,7 @@ class _Coefficients:
         return self._data[:rows, :columns]
 
 
-class Basis:
+class _Basis:
     """Orthonormal vectors q, as coefficients on the stored ones."""
 
     def __init__(self, length: int, dtype: Any) -> None:
@@ -110,7 +110,7 @@ class Basis:
         return norm, np.multiply(x, 1 / (norm or 1), out=unit, casting="same_kind")
 
 
-class _Side(Basis):
+class _Side(_Basis):
     """The queries q made on one side, and h = gaussians − shadows·q′."""
 
     def __init__(self, inputs: int, outputs: int, dtype: Any) -> None:
@@ -150,3 +150,25 @@ def lazy_symmetric(size: int, rng: np.random.Generator, dtype: Any) -> Operator:
     side = _Side(size, size, dtype)
     product = by_columns(lambda x: _multiply(x, side, side, rng))
     return Operator((size, size), product, product)
+
+
+def lazy_haar(size: int, rng: np.random.Generator, dtype: Any) -> Operator:
+    """A uniformly random orthogonal matrix. Which one depends on the order of the queries.
+
+    It keeps two lists of orthonormal vectors, and maps each of the one to its partner in the other.
+    What is new in a query goes to a random direction at right angles to the partners so far.
+    """
+    inputs, outputs = _Basis(size, dtype), _Basis(size, dtype)
+
+    def multiply(x: Floats, source: _Basis, target: _Basis) -> Floats:
+        norm, unit = source.split(x)
+        coordinates = source.absorb(unit)
+        while target.count < source.count:  # a draw that adds nothing new is not kept
+            target.absorb(target.split(rng.standard_normal(size, dtype=dtype))[1])
+        return np.multiply(target.vector(coordinates), norm, dtype=float)
+
+    return Operator(
+        (size, size),
+        by_columns(lambda x: multiply(x, inputs, outputs)),
+        by_columns(lambda y: multiply(y, outputs, inputs)),
+    )

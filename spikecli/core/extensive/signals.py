@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.ensembles.dense import symmetric_gaussian
+from spikecli.core.ensembles.sampler import symmetric_gaussian
 from spikecli.core.extensive.limit import Limit
 from spikecli.core.extensive.rectangular import product_limit
 from spikecli.core.extensive.symmetric import atoms_limit, wigner_limit, wishart_limit

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spikecli.core.linalg.operator import Operator, Product, dense, diagonal
-from spikecli.core.linalg.principal import positive_part
+from spikecli.core.linalg.symmetric import positive_part
 from spikecli.core.rmt.covariance_law import CovarianceLaw
 from spikecli.core.types import Floats
 

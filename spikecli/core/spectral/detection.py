@@ -1,17 +1,25 @@
 """Whether a matrix holds a spike that looks like a draw from the prior."""
 
 from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 
 from spikecli.core.priors.moment import SecondMoment
-from spikecli.core.spectral.null import SimulatedNull, is_universal, universal_p_value
+from spikecli.core.rmt.geometry import Geometry
+from spikecli.core.rmt.tracy_widom import tracy_widom_tail
 from spikecli.core.spectral.pencil import Pencil
 from spikecli.core.types import Floats
 
 _MOST_AXES, _LEAST_AXES = 96, 16
 _POWER_KEPT = 0.99
 """An axis adds its squared eigenvalue to the test's signal. The simulated null keeps this share."""
+DRAWS = 999
+"""Of a simulated null, whose least p-value is then 0.001."""
+_BATCHES = 9
+"""The draws are made in this many parts, to bound their memory."""
+_LEAST_DIMENSION = 50
+"""The effective number of eigenvalues from which the Tracy–Widom law holds."""
 
 
 @dataclass(frozen=True)
@@ -43,16 +51,16 @@ class Detector:
         geometry, p = pencil.geometry, len(self.eigenvalues)
         gain = geometry.data_eigenvalue(rescale)
         theta = float(geometry.critical_strength(np.mean(self.eigenvalues**2)))
-        if is_universal(self.eigenvalues):
+        if _is_universal(self.eigenvalues):
             top = pencil.solve(index, theta, tolerance, most_steps, gain=gain).eigenvalue
-            return universal_p_value(
+            return _universal_p_value(
                 top * pencil.moment.law.rho / self.rho, self.eigenvalues, geometry
             )
         if index >= len(self.axes):
             return 1.0
         count = self._axes_needed(index)
         basis = self._with_templates(self.axes[:count])
-        null = SimulatedNull(
+        null = _SimulatedNull(
             tuple(self.eigenvalues[:count]),
             theta,
             None if geometry.symmetric else geometry.rows(p),
@@ -72,3 +80,91 @@ class Detector:
             return axes
         further = np.linalg.qr(np.vstack([axes, self.templates]).T)[0].T[len(axes) :]
         return np.vstack([axes, further])
+
+
+def _is_universal(eigenvalues: Floats) -> bool:
+    """Whether enough eigenvalues of Σ matter for T to follow the Tracy–Widom law."""
+    return bool(np.sum(eigenvalues**2) ** 3 / np.sum(eigenvalues**3) ** 2 >= _LEAST_DIMENSION)
+
+
+def _universal_p_value(statistic: float, eigenvalues: Floats, geometry: Geometry) -> float:
+    """T ≈ 1 + w·TW₁, for `eigenvalues` of mean 1."""
+    cubic = geometry.lamp_edge_cubic(np.mean(eigenvalues**2), np.mean(eigenvalues**3))
+    return tracy_widom_tail((statistic - 1) / (cubic / len(eigenvalues) ** 2) ** (1 / 3))
+
+
+@dataclass(frozen=True)
+class _SimulatedNull:
+    """The null of T on Σ's leading axes alone, where noise is cheap to simulate exactly.
+
+    `variances` are Σ's eigenvalues there, `rows` is None for the Wigner model, and the noise level
+    is taken from the whole matrix in both data and simulation. `templates` are unit vectors, in
+    those axes and any further ones that they need. The best match to one is a second statistic,
+    and the test takes the more telling.
+    """
+
+    variances: tuple[float, ...]
+    theta: float
+    rows: int | None
+    columns: int
+    templates: tuple[tuple[float, ...], ...] = ()
+
+    def p_value(self, block: Floats, index: int = 0) -> float:
+        """`block` is Z or ZᵀZ on the axes, and the test is of eigenvalue `index` from the top."""
+        statistics = np.vstack([self._statistics(block, index), _simulate(self)])
+        statistics = statistics[:, :1] if index else statistics
+        ranks = [np.searchsorted(np.sort(-one), -one, side="right") for one in statistics.T]
+        best = np.min(ranks, axis=0)
+        return float(np.mean(best <= best[0]))
+
+    def _statistics(self, blocks: Floats, index: int = 0) -> Floats:
+        """The eigenvalue and the best match, along a last axis, of one block or a stack of them."""
+        count, roots = len(self.variances), np.sqrt(self.variances)
+        shift = self.theta if self.rows is None else (1 + self.theta) * self.rows / self.columns
+        weighted = np.outer(roots, roots) * (blocks[..., :count, :count] - shift * np.eye(count))
+        statistics = [np.linalg.eigvalsh(weighted)[..., -1 - index]]
+        if self.templates:
+            templates = np.array(self.templates)
+            statistics.append(np.vecdot(templates @ blocks, templates).max(axis=-1))
+        return np.stack(statistics, axis=-1)
+
+
+@lru_cache(maxsize=32)
+def _simulate(null: _SimulatedNull) -> Floats:
+    rng = np.random.default_rng(0)
+    size = len(null.templates[0] if null.templates else null.variances)
+    if null.rows is None:
+        draw = partial(_wigner_blocks, size, null.columns)
+    else:
+        draw = partial(_wishart_blocks, size, null.rows, null.columns)
+    return np.vstack([null._statistics(draw(DRAWS // _BATCHES, rng)) for _ in range(_BATCHES)])
+
+
+def _wigner_blocks(size: int, p: int, count: int, rng: np.random.Generator) -> Floats:
+    """Corners of Z, each over the noise level that its whole p × p matrix would show."""
+    blocks = _upper_normal(count, size, size, 0, rng)
+    blocks[:, np.arange(size), np.arange(size)] *= 0.5**0.5
+    blocks = blocks + blocks.mT
+    elsewhere = 4 * rng.gamma((p * (p + 1) - size * (size + 1)) / 4, size=count)
+    variances = (np.sum(blocks**2, axis=(1, 2)) + elsewhere) / (p * (p + 1))
+    return blocks / np.sqrt(variances * p)[:, None, None]
+
+
+def _wishart_blocks(size: int, n: int, p: int, count: int, rng: np.random.Generator) -> Floats:
+    """The same for ZᵀZ. Bartlett's triangular factor has the Gram matrix of n Gaussian rows."""
+    steps = np.arange(min(n, size))
+    roots = _upper_normal(count, len(steps), size, 1, rng)
+    roots[:, steps, steps] = np.sqrt(rng.chisquare(n - steps, (count, len(steps))))
+    elsewhere = 2 * rng.gamma(n * (p - size) / 2, size=count)
+    variances = (np.sum(roots**2, axis=(1, 2)) + elsewhere) / (n * p)
+    return roots.mT @ roots / (variances * p)[:, None, None]
+
+
+def _upper_normal(
+    count: int, rows: int, columns: int, offset: int, rng: np.random.Generator
+) -> Floats:
+    """Matrices that are standard normal from diagonal number `offset` up, and zero below it."""
+    i, j = np.triu_indices(rows, offset, columns)
+    matrices = np.zeros((count, rows, columns))
+    matrices[:, i, j] = rng.standard_normal((count, len(i)))
+    return matrices

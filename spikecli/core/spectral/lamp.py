@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from spikecli.core.linalg.operator import Operator
-from spikecli.core.linalg.principal import positive_part
+from spikecli.core.linalg.symmetric import positive_part
 from spikecli.core.priors.moment import SecondMoment
 from spikecli.core.rmt.geometry import Geometry
 from spikecli.core.spectral import limits

@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.ensembles.blocks import BlockNoise
 from spikecli.core.ensembles.model import Model
-from spikecli.core.ensembles.rotated import Diagonalized, RotatedNoise
+from spikecli.core.ensembles.structured import BlockNoise, Diagonalized, RotatedNoise
 from spikecli.core.linalg.operator import Operator, diagonal
 from spikecli.core.linalg.roots import boundary
 from spikecli.core.priors.moment import SecondMoment

@@ -14,7 +14,7 @@ from spikecli.core.priors.named.clusters import Clusters
 from spikecli.core.priors.named.generative import LayeredPrior
 from spikecli.core.priors.named.separable import Separable
 from spikecli.core.priors.named.vector import VectorMixture
-from spikecli.core.theory import fixed_points, vector_evolution, vector_thresholds
+from spikecli.core.theory import fixed_points, vector_evolution
 from spikecli.core.theory.state_evolution import (
     CEILING,
     UNINFORMED,
@@ -276,7 +276,7 @@ class VectorTheory(Theory):
 
         return [
             Thresholds(in_delta(hard), in_delta(folds), spinodal / self._factor)
-            for hard, folds, spinodal in map(vector_thresholds.thresholds, self._limits)
+            for hard, folds, spinodal in map(vector_evolution.thresholds, self._limits)
         ]
 
     def path(self, informed: bool, most_steps: int, size: int | None = None) -> Floats:

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.ensembles.blocks import BlockNoise
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.noise import Noise
-from spikecli.core.ensembles.rotated import RotatedNoise
+from spikecli.core.ensembles.structured import BlockNoise, RotatedNoise
 from spikecli.core.priors.named.generative import gaussian_equivalent
 from spikecli.core.rmt.covariance_law import CovarianceLaw
 from spikecli.core.rmt.geometry import Geometry, Wigner, Wishart

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import expit, log_expit, logsumexp
 
-from spikecli.core.ensembles.blocks import BlockNoise
 from spikecli.core.ensembles.noise import Noise
-from spikecli.core.ensembles.rotated import RotatedNoise
+from spikecli.core.ensembles.structured import BlockNoise, RotatedNoise
 from spikecli.core.linalg.roots import boundary
 from spikecli.core.priors.denoiser import Averages
 from spikecli.core.priors.gaussian import DiagonalGaussian

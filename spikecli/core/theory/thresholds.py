@@ -1,5 +1,6 @@
 """Where several stable fixed points coexist, and where one that AMP misses is the best."""
 
+from collections.abc import Callable
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
@@ -17,6 +18,11 @@ _MOST_CROSSINGS = 16
 """Of two stretches. Were they one and the same, their crossings would double at each halving."""
 _LEAST_RISE, _CLEAR_RISE = 1e-10, 1e-3
 """Rises of log Δ: one within rounding, and one that is a fold however little the overlaps move."""
+_TRICRITICAL_WIDTH = 1e-6
+"""The relative width at which the bisection for a tricritical point stops."""
+_MOST_BISECTIONS = 40
+_CLOSED = 1e-4
+"""The width in log Δ of a fold that has closed. A hard phase can also end with its fold open."""
 
 
 class Thresholds(NamedTuple):
@@ -193,3 +199,29 @@ def _lines(curves: list[_Curve], smallest: float, largest: float) -> Thresholds:
         folds += [(lines[first], lines[last]) for first, last in _folds(points)]
     spinodal = max(delta(one.snr[0]) if one.start else np.inf for one in stretches[1:])
     return Thresholds(tuple(hard), tuple(sorted(folds)), spinodal)
+
+
+class Tricritical(NamedTuple):
+    """The value of the setting that was varied, and the Δ at which the lines meet."""
+
+    setting: float
+    delta: float
+
+
+def tricritical(lines: Callable[[float], Thresholds], a: float, b: float) -> Tricritical | None:
+    """The point between the settings `a` and `b` at which a fold closes, if there is one."""
+    folds = {end: lines(end).folds for end in (a, b)}
+    inside, outside = sorted(folds, key=lambda end: -len(folds[end]))
+    last, fewest = folds[inside], len(folds[outside])
+    if len(last) == fewest:
+        return None
+    for _ in range(_MOST_BISECTIONS):
+        middle = (inside + outside) / 2
+        if len(found := lines(middle).folds) > fewest:
+            inside, last = middle, found
+        else:
+            outside = middle
+        if abs(inside - outside) < _TRICRITICAL_WIDTH * abs(middle):
+            break
+    low, high = min(last, key=lambda fold: fold[1] / fold[0] if fold[0] else np.inf)
+    return Tricritical(inside, (low + high) / 2) if high < low * (1 + _CLOSED) else None

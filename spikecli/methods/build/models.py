@@ -8,12 +8,11 @@ import numpy as np
 
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.network import without_layers
-from spikecli.core.linalg.principal import positive_part
+from spikecli.core.linalg.symmetric import positive_part
 from spikecli.core.priors.gaussian import DiagonalGaussian, LowRankGaussian, Mixture
 from spikecli.core.priors.named.activation import Activation
-from spikecli.core.priors.named.activations import ACTIVATIONS
+from spikecli.core.priors.named.activations import ACTIVATIONS, Function
 from spikecli.core.priors.named.clusters import Clusters
-from spikecli.core.priors.named.function import Function
 from spikecli.core.priors.named.generative import Layer, LayeredPrior
 from spikecli.core.priors.named.piecewise import Piecewise
 from spikecli.core.priors.named.separable import GAUSSIAN, SEPARABLE, Separable

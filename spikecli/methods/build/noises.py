@@ -12,10 +12,9 @@ from spikecli.core.channels.gaussian import GaussianChannel, MissingChannel
 from spikecli.core.channels.laplace import LaplaceChannel
 from spikecli.core.channels.sign import SignChannel
 from spikecli.core.channels.student import StudentChannel
-from spikecli.core.ensembles.blocks import BlockNoise
 from spikecli.core.ensembles.noise import WHITE, ChannelNoise, Noise
-from spikecli.core.ensembles.rotated import RotatedNoise
-from spikecli.core.rmt import noise_laws
+from spikecli.core.ensembles.structured import BlockNoise, RotatedNoise
+from spikecli.core.rmt.noise_spectrum import LEAST_WHITENESS, from_eigenvalues, quartic
 from spikecli.errors import InputError, unknown
 from spikecli.files.table import Table
 from spikecli.methods.base import Inputs
@@ -74,16 +73,16 @@ def as_taken(options: NoiseOptions, noise: Noise) -> Noise:
 @lru_cache(maxsize=256)
 def _rotated(source: Table | str, whiteness: float | None) -> RotatedNoise:
     if source == QUARTIC:
-        return RotatedNoise(noise_laws.quartic(whiteness or 0.0))
-    if whiteness is not None and whiteness < noise_laws.LEAST_WHITENESS:
+        return RotatedNoise(quartic(whiteness or 0.0))
+    if whiteness is not None and whiteness < LEAST_WHITENESS:
         raise InputError(
-            f"noise from eigenvalues needs a whiteness of at least {noise_laws.LEAST_WHITENESS:g}",
+            f"noise from eigenvalues needs a whiteness of at least {LEAST_WHITENESS:g}",
             "whiteness",
         )
     values = _eigenvalues(source)
     if not np.isfinite(np.ptp(values)) or np.ptp(values) <= 1e-12 * np.abs(values).max():
         raise InputError("the eigenvalues of the noise must be finite, and not all equal", "noise")
-    return RotatedNoise(noise_laws.from_eigenvalues(values, whiteness or _LIST_WHITENESS))
+    return RotatedNoise(from_eigenvalues(values, whiteness or _LIST_WHITENESS))
 
 
 def _eigenvalues(source: Table | str) -> np.ndarray:

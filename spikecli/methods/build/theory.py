@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spikecli.core.ensembles.blocks import BlockNoise
-from spikecli.core.ensembles.rotated import RotatedNoise
+from spikecli.core.ensembles.structured import BlockNoise, RotatedNoise
 from spikecli.core.priors.named.generative import LayeredPrior
 from spikecli.core.priors.named.vector import VectorMixture
 from spikecli.core.theory.limits import Models, Theory

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from spikecli.core.theory.limits import Solved, Theory
-from spikecli.core.theory.thresholds import Thresholds
-from spikecli.core.theory.tricritical import Tricritical, tricritical
+from spikecli.core.theory.thresholds import Thresholds, Tricritical, tricritical
 from spikecli.files.result import Values
 from spikecli.methods.base import Inputs, Point, records
 from spikecli.methods.build.theory import theory_of

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.linalg.principal import principal_axes
+from spikecli.core.linalg.symmetric import principal_axes
 from spikecli.core.priors.gaussian import LowRankGaussian, Mixture
 from spikecli.core.types import Floats
 

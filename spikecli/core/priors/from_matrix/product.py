@@ -17,8 +17,7 @@ from spikecli.core.priors.from_matrix.protocol import (
     polar,
     unresolved,
 )
-from spikecli.core.priors.from_matrix.scalar import ScalarMixtures
-from spikecli.core.priors.from_matrix.shapes import LearnedShapes
+from spikecli.core.priors.from_matrix.scalar import LearnedShapes, ScalarMixtures
 from spikecli.core.types import Floats
 
 _ICA_STEPS = 40

@@ -20,7 +20,7 @@ from spikecli.core.priors.from_matrix.protocol import (
     Structure,
     moment_axes,
 )
-from spikecli.core.priors.from_matrix.shapes import LearnedShapes
+from spikecli.core.priors.from_matrix.scalar import LearnedShapes
 from spikecli.core.types import Floats
 
 _GEOMETRIC_BANDS = (6, 12, 24)

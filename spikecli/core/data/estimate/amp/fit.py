@@ -5,13 +5,24 @@ from itertools import pairwise
 
 import numpy as np
 
-from spikecli.core.data.estimate.amp.blocks import ComponentBlock, Mixing, units_along
 from spikecli.core.data.estimate.amp.new_rows import BlockDenoiser, RowDenoiser, checked_gains
-from spikecli.core.data.estimate.amp.output import Caveat, Factors, factor
-from spikecli.core.data.estimate.amp.residual import crowded, excess_noise, neighbour_correlations
-from spikecli.core.data.estimate.amp.run import Run, run_amp, with_faint
+from spikecli.core.data.estimate.amp.output import Caveat, Factors, Mixing, factor
+from spikecli.core.data.estimate.amp.run import (
+    ComponentBlock,
+    Run,
+    run_amp,
+    units_along,
+    with_faint,
+)
 from spikecli.core.data.estimate.amp.search import Clusters, Given, families
-from spikecli.core.data.estimate.amp.start import Start, Svd, with_white_bulk
+from spikecli.core.data.estimate.amp.start import (
+    Start,
+    Svd,
+    crowded,
+    excess_noise,
+    neighbour_correlations,
+    with_white_bulk,
+)
 from spikecli.core.data.estimate.amp.step import Side
 from spikecli.core.linalg.low_rank import RowMetric, Triplets
 from spikecli.core.matrix.difference import Data, sum_of_squares

@@ -1,12 +1,16 @@
-"""The fitted factors, with their uncertainties."""
+"""The fitted factors: the mixing that makes them of the blocks, and their uncertainties."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from spikecli.core.data.estimate.amp.new_rows import RowDenoiser
+from spikecli.core.data.estimate.amp.run import ComponentBlock
 from spikecli.core.data.estimate.amp.step import Estimate
+from spikecli.core.linalg.low_rank import RowMetric
+from spikecli.core.matrix.difference import Data
 from spikecli.core.priors.from_matrix.gaussian import single_part
 from spikecli.core.priors.from_matrix.joint import JointPrior
 from spikecli.core.priors.from_matrix.protocol import Structure
@@ -15,7 +19,6 @@ from spikecli.core.types import Floats, Status
 PRESENT = 0.2
 """An entry counts as really there if it exceeds this share of its factor's root mean square."""
 _TINY = 1e-300
-
 Caveat = Literal["noise_free", "crowded", "correlated_noise", "high_rank"]
 """Why a fit does less than usual. Each leaves it without `sd` and `sure`.
 
@@ -139,3 +142,57 @@ def _groups(memberships: Floats) -> Groups:
     sizes = np.bincount(memberships.argmax(1), minlength=memberships.shape[1])
     by_size = memberships[:, np.argsort(-sizes, kind="stable")]
     return Groups(by_size.argmax(1), by_size.max(1))
+
+
+class Mixing(NamedTuple):
+    """The matrices that take the blocks' means, side by side, to the left and right factors.
+
+    A factor is a `principal` axis of the fit, or else one that the prior holds independent.
+    """
+
+    left: Floats
+    right: Floats
+    principal: Floats
+
+    @staticmethod
+    def of(
+        matrix: Data,
+        blocks: Sequence[ComponentBlock],
+        outliers: int,
+        row_metric: RowMetric,
+        column_weights: Floats,
+        principal: bool,
+    ) -> "Mixing":
+        """The strongest factor comes first. Sizes and angles are those of the `row_metric` and
+        the `column_weights`, in which a right factor has norm 1 and a positive largest entry.
+
+        As in PCA, they are measured on the `matrix` projected on the right factors. The shrunk
+        left factors would turn the axes towards whatever is least noisy.
+
+        Components past the `outliers` may be noise alone, so they are not mixed with the others.
+        `principal` asks for principal axes, whatever the priors.
+        """
+        right = np.hstack([block.right.mean for block in blocks])
+        left = row_metric.apply(matrix @ np.linalg.pinv(right).T)
+        right = right * column_weights[:, None]
+        core = block_diag(*(block.core for block in blocks))
+        to_right, axes = (
+            np.eye(len(core)),
+            np.zeros((0, 0)) if principal else blocks[0].independent_axes(),
+        )
+        independent = len(axes)
+        to_right[:independent, :independent] = axes
+        if outliers > independent:
+            part = np.s_[independent:outliers]
+            first, second = (np.linalg.qr(side[:, part]).R for side in (left, right))
+            turn = np.linalg.svd(first @ second.T)[2].T
+            to_right[part, part] = np.linalg.pinv(second) @ turn
+
+        factors = right @ to_right
+        largest = np.take_along_axis(factors, np.abs(factors).argmax(0)[None], axis=0)
+        sizes = np.linalg.norm(factors, axis=0)
+        to_right *= np.where(largest < 0, -1, 1) / np.where(sizes > 0, sizes, 1)
+        dual = np.linalg.pinv(to_right).T
+        order, mixed = np.arange(len(core)), max(outliers, independent)
+        order[:mixed] = np.argsort(-np.linalg.norm(left @ dual[:, :mixed], axis=0), kind="stable")
+        return Mixing(core @ dual[:, order], to_right[:, order], order >= independent)

@@ -1,17 +1,19 @@
-"""A run of AMP, and the search for components that only their structure lifts out of the noise."""
+"""Runs of AMP, each on a block of components, and the search for faint ones that it lifts out."""
 
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.data.estimate.amp.blocks import ComponentBlock
 from spikecli.core.data.estimate.amp.search import family_of
 from spikecli.core.data.estimate.amp.start import Components
-from spikecli.core.data.estimate.amp.step import Side, initial_state, step
+from spikecli.core.data.estimate.amp.step import Estimate, Side, State, initial_state, step
 from spikecli.core.linalg.iteration import iterate
+from spikecli.core.priors.from_matrix.gaussian import GaussianPrior
+from spikecli.core.priors.from_matrix.product import ProductPrior
+from spikecli.core.priors.from_matrix.protocol import Message, polar
 from spikecli.core.rmt.outliers import bulk_edge, shrinkage_factor
-from spikecli.core.types import Schedule, Status
+from spikecli.core.types import Floats, Schedule, Status
 
 _TOLERANCE = 2e-4
 """A change per degree of freedom, on which scale PCA's own error is about 1."""
@@ -23,6 +25,68 @@ _TRIAL_SHARE = 0.5
 """The share of the size that it finally needs, which a faint component must have by then."""
 _BEYOND_EDGE = 3
 """Tracy–Widom units beyond the bulk's edge, which noise reaches in under one matrix in 500."""
+
+
+class ComponentBlock(NamedTuple):
+    """Components whose sum is left.mean @ core @ right.mean.T, in the matrix's units."""
+
+    left: Estimate
+    core: Floats
+    right: Estimate
+
+    @staticmethod
+    def of_pca(components: Components) -> "ComponentBlock":
+        """Shrunk PCA, as the posterior under Gaussian priors."""
+        left, right = _gaussian_side(components), _gaussian_side(components.transposed())
+        return ComponentBlock(left, np.diag(components.units / components.shrunk), right)
+
+    @staticmethod
+    def of_amp(state: State, components: Components) -> "ComponentBlock":
+        """The last state of an AMP that started from `components`."""
+        assert state.first is not None and state.second is not None
+        units = units_along(state.to_second.basis, components.left, components.units)
+        return ComponentBlock(state.first, state.to_second.normaliser @ units, state.second)
+
+    def transposed(self) -> "ComponentBlock":
+        return self._replace(left=self.right, core=self.core.T, right=self.left)
+
+    def symmetrised(self) -> "ComponentBlock":
+        """The nearest symmetric matrix that is made of the right side alone."""
+        core = np.linalg.lstsq(self.right.mean, self.left.mean)[0] @ self.core
+        return self._replace(left=self.right, core=(core + core.T) / 2)
+
+    def energies(self) -> tuple[float, float]:
+        """The squared norm of the estimate, and that which the posterior expects of the signal."""
+        left, right = (side.mean.T @ side.mean for side in (self.left, self.right))
+        estimate = np.sum(left @ self.core * (self.core @ right))
+        left, right = left + self.left.posterior.covariance, right + self.right.posterior.covariance
+        return float(estimate), float(np.sum(left @ self.core * (self.core @ right)))
+
+    def independent_axes(self) -> Floats:
+        """The directions on the right that a product prior holds independent; none without one."""
+        side = max(self.right, self.left, key=_lead_of_product)
+        if not isinstance(side.prior, ProductPrior):
+            return np.zeros((0, 0))
+        return side.prior.axes if side is self.right else self.core.T @ side.prior.axes
+
+
+def units_along(basis: Floats, vectors: Floats, units: Floats) -> Floats:
+    """The `units` of the singular `vectors`, as a matrix in the coordinates of a nearby basis."""
+    turn = polar(basis.T @ vectors)
+    return turn * units @ turn.T
+
+
+def _gaussian_side(components: Components) -> Estimate:
+    prior = GaussianPrior(np.eye(len(components.values)), components.left_ratios)
+    message = Message(components.left_message)
+    return Estimate(prior, components.right, message, np.ones((1, 1)), prior.posterior(message))
+
+
+def _lead_of_product(side: Estimate) -> float:
+    """By how many nats a product prior beats the Gaussian."""
+    if not isinstance(side.prior, ProductPrior):
+        return -np.inf
+    return side.prior.score(side.message) - GaussianPrior.fit(side.message).score(side.message)
 
 
 class Run(NamedTuple):

@@ -1,12 +1,17 @@
-"""Where AMP starts: shrunk PCA, which is its fixed point under Gaussian priors."""
+"""Where AMP starts: shrunk PCA, and what its residual says of the noise.
+
+Shrunk PCA is AMP's fixed point under Gaussian priors.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.linalg.low_rank import LowRank, Triplets, orthonormal
-from spikecli.core.matrix.difference import Data, minus, sum_of_squares
+from spikecli.core.linalg.low_rank import BATCH_ENTRIES, LowRank, Triplets, orthonormal
+from spikecli.core.linalg.operator import Operator
+from spikecli.core.matrix.difference import Data, SparseDifference, minus, sum_of_squares
+from spikecli.core.priors.denoiser import TINY
 from spikecli.core.rmt.bulk import BulkLaw
 from spikecli.core.rmt.decomposition import Decomposition
 from spikecli.core.rmt.outliers import Spikes, bulk_edge, spikes_behind
@@ -21,6 +26,12 @@ _COLOURED = 1.05
 _GRID = 1 + np.geomspace(1e-3, 1e6, 800)
 """Multiples of the bulk's edge among which an outlier of given overlap is looked up."""
 _TINY = 1e-150
+_LEAST_RESIDUAL = 1e-3
+"""A residual with a smaller mean square is rounding, and is not scaled up to unit noise."""
+_CROWDED = 3.0
+"""The most noise variance allowed where the components live. Bursty word counts, on which a learned
+prior does harm, pass it. Single-cell counts, on which it helps, reach about 2."""
+_STANDARD_ERRORS = 3
 
 
 class Svd(NamedTuple):
@@ -201,3 +212,36 @@ def _overlap_odds(outliers: Floats, bulk: Floats, shape: tuple[int, int]) -> Flo
     )
     overlap = 4 * (left * right) ** 3 / (left_slope * right + right_slope * left) ** 2
     return -np.log(np.maximum(1 - overlap, 10 * np.finfo(float).eps))
+
+
+def excess_noise(matrix: Data, components: Components) -> Floats | Operator:
+    """Each entry's squared residual from PCA, over their mean, less 1.
+
+    The components are not shrunk, which would leave a sparse signal's largest entries behind.
+    """
+    excess = minus(matrix, LowRank(components.left * components.values, components.right))
+    if isinstance(excess, SparseDifference):
+        mean, (rows, columns) = sum_of_squares(excess) / excess.size, excess.shape
+        squares = excess.squared().scaled(1 / max(mean, _LEAST_RESIDUAL))
+        return squares.plus_outer(-np.ones(rows), np.ones(columns))
+    excess *= excess
+    excess /= max(excess.mean(), _LEAST_RESIDUAL)
+    excess -= 1
+    return excess
+
+
+def crowded(excess: Floats | Operator, components: Components) -> bool:
+    """Whether the components sit on the noisiest entries, where a prior would learn the noise."""
+    variances = 1 + np.sum(components.left**2 * (excess @ components.right**2), axis=0)
+    return bool(variances.mean() > _CROWDED)
+
+
+def neighbour_correlations(matrix: Data, leading: Triplets) -> Floats:
+    """How correlated the residual is from row to row, and from column to column, beyond chance."""
+    # The first rows of a large matrix are enough.
+    rows = np.s_[: max(BATCH_ENTRIES // matrix.shape[1], 2)]
+    residual = leading._replace(left=leading.left[rows]).times().subtracted_from(matrix[rows])
+    products = [np.einsum("ij,ij", each[1:], each[:-1]) for each in (residual, residual.T)]
+    correlations = np.abs(products) / (np.vdot(residual, residual) + TINY)
+    # Centring alone correlates the residuals along a side by 1/length.
+    return correlations - _STANDARD_ERRORS / np.sqrt(residual.size) - 1 / np.array(matrix.shape)
