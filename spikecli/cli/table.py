@@ -21,7 +21,7 @@ from spikecli.plots.transitions import tricritical_points
 Row = dict[str, Any]
 _MOST_ROWS = 60
 _MOST_COLUMNS = 20
-"""Of a phase diagram too wide to show whole, whose lines are smooth."""
+"""The columns printed of a phase diagram too wide to show whole, whose lines are smooth."""
 _MOST_REMARKS = 12
 _MOST_VERDICTS = 6
 _DETAILS = (

@@ -2,9 +2,12 @@
 
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[Any]
+Indices = NDArray[np.integer]
+Mask = NDArray[np.bool_]
 Status = Literal["converged", "iteration_limit", "diverged", "failed"]
 
 

@@ -58,7 +58,7 @@ def sections(result: Result) -> list[Section]:
 
 
 def _telling(points: list[list[Row]]) -> list[list[Row]]:
-    """Of a long sweep, one point of each model with the outlier well clear of the bulk."""
+    """One point of each model in a long sweep, with the outlier well clear of the bulk."""
     if len(points) <= _MOST_POINTS:
         return points
     models = split([point[0] for point in points], ["model", "prior", "alpha", "beta"]).values()

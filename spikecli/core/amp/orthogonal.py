@@ -89,7 +89,7 @@ def run(
     """
     noise = _Filter.of(matrix, model)
     first = Round(*_first_message(noise, model, start), start)
-    for _ in range(_WARM_UP * bool(model.network.weights)):
+    for _ in range(_WARM_UP if model.network.weights else 0):
         first = first._replace(levels=descend(model.network, *first)[0])
     last = iterate(partial(_step, noise, model), first, schedule, watch, LEAST_STEPS)
     levels = last.state.levels

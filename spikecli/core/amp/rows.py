@@ -34,7 +34,7 @@ from spikecli.core.linalg.operator import Operator
 from spikecli.core.linalg.symmetric import power
 from spikecli.core.priors.named.clusters import Clusters
 from spikecli.core.priors.named.vector import RowPrior
-from spikecli.core.types import Floats, Schedule
+from spikecli.core.types import Floats, Indices, Schedule
 
 _FIT_EVERY, _FIT_BELOW = 5, 0.05
 """The basis is fitted at every so many steps, once a step moves the estimate by less than this."""
@@ -247,7 +247,9 @@ def _other_start(
     return start_from(RowMessage(model.prior, b, a), rows)
 
 
-def _repairs(clusters: Clusters, labels: Floats, precision: Floats | None) -> list[tuple[int, int]]:
+def _repairs(
+    clusters: Clusters, labels: Indices, precision: Floats | None
+) -> list[tuple[int, int]]:
     """Pairs of a label that can be spared, and one that seems to cover several groups.
 
     In the Wishart model the labels' `precision` gives the products of the groups' centres. They

@@ -104,7 +104,9 @@ def mirrored(state: State) -> State:
 def needs_both_signs(model: Model) -> bool:
     if model.network.prior is None:
         return False
-    priors = [model.network.prior] + [LayeredPrior(model.prior_u)] * (not model.geometry.symmetric)
+    priors = [model.network.prior]
+    if not model.geometry.symmetric:
+        priors.append(LayeredPrior(model.prior_u))
     return all(one.is_centred for one in priors) and not all(one.is_symmetric for one in priors)
 
 

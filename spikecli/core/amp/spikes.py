@@ -19,7 +19,7 @@ from spikecli.core.linalg.operator import Operator
 from spikecli.core.linalg.procrustes import aligned
 from spikecli.core.priors.denoiser import TINY
 from spikecli.core.priors.named.separable import Separable
-from spikecli.core.types import Floats, Schedule
+from spikecli.core.types import Floats, Indices, Mask, Schedule
 
 States = list[State]
 _RESTARTS_PER_SPIKE = 3
@@ -61,7 +61,7 @@ def _is_gaussian(model: Model) -> bool:
     prior = model.network.prior
     if not prior or not all(layer.activation.is_linear for layer in prior.layers):
         return False
-    laws = [prior.latent] + [model.prior_u] * (not model.geometry.symmetric)
+    laws = [prior.latent] if model.geometry.symmetric else [prior.latent, model.prior_u]
     return all(not isinstance(law, Separable) or len(law.components) == 1 for law in laws)
 
 
@@ -108,7 +108,9 @@ def run_uninformed(
         return run(matrix, model, strengths, states, schedule)
 
     def ordered(result: IterationResult[States]) -> IterationResult[States]:
-        for _ in range(len(strengths) * (result.status != "diverged")):
+        if result.status == "diverged":
+            return result
+        for _ in strengths:
             order = _order(matrix, model, strengths, result.state)
             if (strengths[order] == strengths).all():
                 break
@@ -120,11 +122,14 @@ def run_uninformed(
 
     starts = [scalar.uninformed_start(model, rng) for _ in strengths]
     best = ordered(run(matrix, model, strengths, starts, schedule, watch))
-    for index in range(len(starts) * scalar.needs_both_signs(model)):
-        again = list(best.state)
-        again[index] = scalar.mirrored(again[index])
-        best = max(best, ordered(rerun(again)), key=explained)
-    for attempt in range(_RESTARTS_PER_SPIKE * len(strengths) * (len(strengths) > 1)):
+    if scalar.needs_both_signs(model):
+        for index in range(len(starts)):
+            again = list(best.state)
+            again[index] = scalar.mirrored(again[index])
+            best = max(best, ordered(rerun(again)), key=explained)
+    if len(strengths) == 1:
+        return best
+    for attempt in range(_RESTARTS_PER_SPIKE * len(strengths)):
         if best.status == "diverged":
             break
         if not (bad := _misfits(matrix, model, strengths, best.state, rng)).any():
@@ -150,7 +155,7 @@ def _explained(
     return float(2 * np.vdot(u, matrix @ v) - np.vdot(u.T @ u, v.T @ v) / len(v))
 
 
-def _order(matrix: Operator, model: Model, strengths: Floats, states: States) -> Floats:
+def _order(matrix: Operator, model: Model, strengths: Floats, states: States) -> Indices:
     """For each strength, the estimate of the same rank in a regression of the matrix on them all.
 
     An estimate that has died away keeps its place.
@@ -166,7 +171,7 @@ def _order(matrix: Operator, model: Model, strengths: Floats, states: States) ->
 
 def _misfits(
     matrix: Operator, model: Model, strengths: Floats, states: States, rng: np.random.Generator
-) -> Floats:
+) -> Mask:
     """Which estimates to start anew. None, unless what they leave of the matrix has an outlier."""
     u, v = factors(model, states)
     (n, p), rho = matrix.shape, model.network.rhos[-1]

@@ -21,7 +21,7 @@ class RateChannel(Channel):
     @property
     @abstractmethod
     def variance(self) -> float:
-        """Of y, without a signal."""
+        """The variance of y, without a signal."""
 
     def scored(self, y: Floats) -> Floats:
         return (y - self.rate) / self._slope

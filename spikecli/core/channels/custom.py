@@ -16,7 +16,7 @@ from spikecli.errors import InputError
 _DRAWS = 2**21
 """They give the Fisher information to about 0.1%."""
 _STEP = 1e-4
-"""Of the central difference that gives the score, in units of the noise."""
+"""The step of the central difference that gives the score, in units of the noise."""
 _PROBE = 0.1
 """The signal, in units of the noise, at which the sampler is held against the likelihood."""
 _SLACK = 0.1
@@ -31,9 +31,10 @@ _HEAVY_INDEX = {2000: 4.1, 100: 5.5}
 
 
 class NullMoments(NamedTuple):
-    """Of y without a signal. (y − centre)/slope, or 0 in a gap, has the mean s and `raw_variance`.
+    """The moments of y without a signal.
 
-    That is infinite if PCA finds nothing in y: under heavy tails, or if E y does not follow s.
+    (y − centre)/slope, or 0 in a gap, has the mean s and `raw_variance`. That is infinite if PCA
+    finds nothing in y: under heavy tails, or if E y does not follow s.
     """
 
     fisher: float

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from spikecli.core.linalg.quadrature import legendre
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Indices
 
 _ORDERS = (24, 48)
-"""Of the two Gauss–Legendre rules whose difference measures a panel's error."""
+"""The orders of the two Gauss–Legendre rules whose difference measures a panel's error."""
 _TOLERANCE = 1e-10
 _MOST_ROUNDS, _MOST_SPLITS = 40, 2000
 
@@ -37,7 +37,7 @@ class Limit:
     mass: Floats
     density: Floats
     xi: Floats
-    bulks: Floats
+    bulks: Indices
     mmse: float
     information: float
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Mask
 
 
 def boundary(
-    holds: Callable[[Floats], Floats], inside: Floats, outside: Floats, steps: int
+    holds: Callable[[Floats], Mask], inside: Floats, outside: Floats, steps: int
 ) -> Floats:
     """The last point from `inside` towards `outside` at which `holds`, to 2^−steps of the way."""
     for _ in range(steps):

@@ -244,7 +244,7 @@ class Mixture:
 
     @cached_property
     def variance(self) -> float:
-        """Of an entry, on average."""
+        """The variance of an entry, on average."""
         spreads = (np.mean(c.eigenvalues + (c.mean - self.mean) ** 2) for c in self.components)
         return float(self.weights @ list(spreads))
 

@@ -39,7 +39,7 @@ class LatentPrior(Prior, Protocol):
 
     @property
     def eigenvalues(self) -> Floats:
-        """Of the covariance, each equally frequent."""
+        """The eigenvalues of the covariance, each equally frequent."""
 
     @property
     def third_moment(self) -> float: ...

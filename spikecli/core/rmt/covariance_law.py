@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Mask
 
 
 class Stage(NamedTuple):
@@ -23,7 +23,7 @@ class Transform(NamedTuple):
     w: Floats
     m: Floats
     k2: Floats
-    physical: Floats
+    physical: Mask
 
 
 @dataclass(frozen=True, eq=False)

@@ -220,5 +220,5 @@ class Wishart(Geometry):
 
 
 def _larger_root(a: float, b: float, c: float) -> float:
-    """Of aθ² − bθ + c, or its vertex if it has no real root."""
+    """The larger root of aθ² − bθ + c, or its vertex if it has no real root."""
     return float(b + max(b * b - 4 * a * c, 0) ** 0.5) / (2 * a)

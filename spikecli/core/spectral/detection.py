@@ -15,7 +15,7 @@ _MOST_AXES, _LEAST_AXES = 96, 16
 _POWER_KEPT = 0.99
 """An axis adds its squared eigenvalue to the test's signal. The simulated null keeps this share."""
 DRAWS = 999
-"""Of a simulated null, whose least p-value is then 0.001."""
+"""The draws of a simulated null, whose least p-value is then 0.001."""
 _BATCHES = 9
 """The draws are made in this many parts, to bound their memory."""
 _LEAST_DIMENSION = 50

@@ -11,7 +11,7 @@ import numpy as np
 from spikecli.core.linalg.roots import boundary
 from spikecli.core.rmt.covariance_law import CovarianceLaw, Transform
 from spikecli.core.rmt.geometry import Geometry
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Mask
 
 
 def lamp_overlap(law: CovarianceLaw, delta: Floats, geometry: Geometry) -> Floats:
@@ -20,7 +20,7 @@ def lamp_overlap(law: CovarianceLaw, delta: Floats, geometry: Geometry) -> Float
     def overlap(at: Transform) -> Floats:
         return law.rho - at.w * at.m
 
-    def above_root(at: Transform) -> Floats:
+    def above_root(at: Transform) -> Mask:
         return (at.w > 0) & (at.w * geometry.feedback(overlap(at), delta) > delta)
 
     first, second = law.moments
@@ -47,7 +47,7 @@ def lamp_edge(law: CovarianceLaw, delta: Floats, geometry: Geometry) -> Floats:
 
 def _walk(
     law: CovarianceLaw,
-    before: Callable[[Transform], Floats],
+    before: Callable[[Transform], Mask],
     pole: Floats,
     side: Floats,
     far: float,
@@ -57,7 +57,7 @@ def _walk(
     def at(log_distance: Floats) -> Transform:
         return law.transform(pole + side * law.atoms.max() * np.exp(log_distance))
 
-    def holds(log_distance: Floats) -> Floats:
+    def holds(log_distance: Floats) -> Mask:
         here = at(log_distance)
         return here.physical & before(here)
 

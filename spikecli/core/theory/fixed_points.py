@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from spikecli.core.theory.state_evolution import CEILING, FLOOR, UNINFORMED, ModelBatch
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Mask
 
 _MOST_STEPS = 400
 _TOLERANCE = 1e-5
@@ -24,7 +24,7 @@ class FixedPoints(NamedTuple):
     """
 
     x: Floats
-    converged: Floats
+    converged: Mask
     rate: Floats
 
 
@@ -34,7 +34,7 @@ class Solution(NamedTuple):
     uninformed: Floats
     informed: Floats
     optimal: Floats
-    converged: Floats
+    converged: Mask
     sensitivity: Floats
 
 
@@ -63,11 +63,11 @@ def solve(batch: ModelBatch) -> Solution:
     return Solution(low, high, optimal, converged, sensitivity)
 
 
-def differ(x: Floats, y: Floats) -> Floats:
+def differ(x: Floats, y: Floats) -> Mask:
     return np.abs(expit(x) - expit(y)).max(axis=1) > 1e-4
 
 
-def _differ_in_ratio(x: Floats, y: Floats) -> Floats:
+def _differ_in_ratio(x: Floats, y: Floats) -> Mask:
     """Whether one error is several times the other, however small both are."""
     lower = np.minimum(x, y)
     return np.asarray(((np.abs(x - y) > 1) & (lower > 0) & (lower < -FLOOR)).any(axis=1))

@@ -25,7 +25,7 @@ from spikecli.core.theory.state_evolution import (
 from spikecli.core.theory.structured import with_noise
 from spikecli.core.theory.thresholds import Thresholds, thresholds
 from spikecli.core.theory.vector_evolution import FixedPoint, VectorLimit, VectorSolution
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Mask
 
 _SENSITIVE = 10
 """Beside a fold a table's error is amplified. By more than this, the cell does without it."""
@@ -77,7 +77,7 @@ class Solved(NamedTuple):
     uninformed: Reached
     informed: Reached
     optimal: Reached
-    converged: Floats
+    converged: Mask
 
 
 class Theory(ABC):

@@ -53,7 +53,7 @@ def raw_threshold(theory: Theory) -> float:
 
 
 class SpectralTheory(NamedTuple):
-    """For models that differ only in beta and delta, which have a row each.
+    """The spectral limits of models that differ only in β and Δ, which have a row each.
 
     `theta` is the strength along each principal axis of the spike, the strongest first, and
     `shares` are those axes' parts of the spike's power.
@@ -78,12 +78,12 @@ class SpectralTheory(NamedTuple):
         return SpectralTheory(theta, shares, geometry, models.noise)
 
     def overlaps(self, law: CovarianceLaw = FLAT) -> Floats:
-        """Along each axis."""
+        """The squared cosine along each axis."""
         flat = _overlap(law, self.noise, self._flat_geometry, self.theta.ravel())
         return flat.reshape(self.theta.shape)
 
     def overlap(self, law: CovarianceLaw = FLAT) -> Floats:
-        """Of the whole spike."""
+        """The squared cosine of the whole spike."""
         return self.overlaps(law) @ self.shares
 
     def edge(self, law: CovarianceLaw) -> Floats | None:

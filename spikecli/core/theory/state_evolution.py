@@ -17,7 +17,7 @@ from spikecli.core.priors.denoiser import Averages
 from spikecli.core.priors.named.generative import Layer, LayeredPrior
 from spikecli.core.priors.prior import LatentPrior
 from spikecli.core.rmt.geometry import Geometry, Wigner, Wishart
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Indices
 
 AveragedDenoiser = Callable[[Floats, Floats], Averages]
 """From log A, and the logit x of the input's overlap, to the averages."""
@@ -142,7 +142,7 @@ class ModelBatch:
     def delta_pca(self) -> Floats:
         return self.critical_noise(self.rho**2)
 
-    def take(self, rows: Floats, **changes: Floats) -> Self:
+    def take(self, rows: Indices, **changes: Floats) -> Self:
         """The models at `rows`, with `changes` in place of those arrays."""
         names = ("widths", "beta", "delta", "noise_factor", "delta_c", "log_snr")
         taken = {

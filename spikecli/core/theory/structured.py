@@ -14,7 +14,7 @@ from spikecli.core.priors.gaussian import DiagonalGaussian
 from spikecli.core.priors.named.generative import LayeredPrior
 from spikecli.core.rmt.noise_spectrum import NoiseSpectrum
 from spikecli.core.theory.state_evolution import CEILING, UNINFORMED, ModelBatch, bounded
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Mask
 
 
 def with_noise(batch: ModelBatch, noise: Noise, priors: Sequence[LayeredPrior]) -> ModelBatch:
@@ -115,7 +115,7 @@ class BlockBatch(ModelBatch):
             error = self.rho * expit(-averages.logit)[:, None]
             return averages, error, error * (np.exp(log_a) - np.exp(log_mean)[:, None])
 
-        def is_too_small(log_mean: Floats) -> Floats:
+        def is_too_small(log_mean: Floats) -> Mask:
             excess = answer(log_mean)[2]
             return np.sum(excess / (1 + excess), axis=1) > 0
 

@@ -9,13 +9,13 @@ import numpy as np
 from spikecli.core.theory.branch import Branch, at_noise, log_delta_range, polish, trace
 from spikecli.core.theory.fixed_points import differ
 from spikecli.core.theory.state_evolution import CEILING, FLOOR, ModelBatch
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Indices
 
 _RESOLUTION = 1e-3
 """The spacing of points beside a line, which places it to about 1e-7 in log Δ."""
 _MOST_HALVINGS = 24
 _MOST_CROSSINGS = 16
-"""Of two stretches. Were they one and the same, their crossings would double at each halving."""
+"""Crossings kept of two stretches. Were those the same, they would double at each halving."""
 _LEAST_RISE, _CLEAR_RISE = 1e-10, 1e-3
 """Rises of log Δ: one within rounding, and one that is a fold however little the overlaps move."""
 _TRICRITICAL_WIDTH = 1e-6
@@ -48,7 +48,7 @@ class _Curve(NamedTuple):
 class _Guesses(NamedTuple):
     """Points near a curve, the index before which each belongs, and the curve's direction there."""
 
-    places: Floats
+    places: Indices
     points: Floats
     chords: Floats
 

@@ -18,7 +18,7 @@ import numpy as np
 from spikecli.core.linalg.symmetric import power
 from spikecli.core.priors.named.vector import VectorMixture
 from spikecli.core.theory.thresholds import Thresholds
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Mask
 
 _MOST_STEPS = 300
 _TOLERANCE = 1e-9
@@ -206,7 +206,7 @@ def _step(share: Floats, residual: Floats, jacobian: Floats) -> tuple[Floats, bo
     values, axes = np.linalg.eigh(share)
     room = axes / np.sqrt(np.maximum(np.minimum(values, 1 - values), 0) + _FEATURELESS)
 
-    def is_short(steps: Floats) -> Floats:
+    def is_short(steps: Floats) -> Mask:
         return np.linalg.norm(room.T @ steps @ room, axis=(-2, -1)) <= _STRIDE
 
     if not is_short(residual):

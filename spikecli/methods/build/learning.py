@@ -11,7 +11,7 @@ from spikecli.core.ensembles.randomness import why_not_random
 from spikecli.core.priors.from_examples.mixture_fit import standardized, stream
 from spikecli.core.priors.from_examples.prior import LearnedPrior
 from spikecli.core.priors.from_examples.selection import learn_moments, learn_prior
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Mask
 from spikecli.errors import InputError
 from spikecli.files.generators import Generator, from_function
 from spikecli.files.saved_priors import SavedPrior
@@ -44,7 +44,7 @@ def signals(rows: Floats, name: str, standardize: bool, count: int | None = None
     return standardized(rows) if standardize else rows
 
 
-def is_empty(rows: Floats, standardize: bool) -> Floats:
+def is_empty(rows: Floats, standardize: bool) -> Mask:
     """Whether each row has no direction."""
     return np.ptp(rows, axis=1) == 0 if standardize else np.count_nonzero(rows, axis=1) == 0
 

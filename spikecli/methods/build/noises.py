@@ -28,7 +28,7 @@ _MOST_CONTRAST = 1e6
 
 
 def channel_of(options: ChannelOptions, delta: float | None = None) -> Channel:
-    """At `delta`, or else at that of the settings. Raises InputError if they name no channel."""
+    """The channel at `delta`, or else at that of the settings. InputError if they name none."""
     delta = delta or getattr(options, "delta", None) or 0.0
     if taken := options.channels.keys() & CHANNELS:
         raise InputError(f"'{min(taken)}' is built in; give yours another name", "channels")

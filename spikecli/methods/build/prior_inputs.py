@@ -84,7 +84,7 @@ class PriorInputs:
 
 
 def prepare(options: Any, inputs: Inputs, preparation: Preparation) -> PriorInputs:
-    """For the options of an estimator, or of `se`, which has no data, spikes or weights."""
+    """What is known to an estimator, or to `se`, which has no data, spikes or weights."""
     data, name = getattr(options, "data", None), getattr(options, "spikes", None)
     spikes = None
     if name and not data and options.trials:

@@ -19,7 +19,7 @@ from spikecli.spec.model import CLUSTERS
 from spikecli.spec.rank_one import EstimatorOptions
 
 DENSE_UP_TO = 1000
-"""Per column of the spike: a lazy matrix's time grows with the square of the products asked."""
+"""The largest stored p per spike: a lazy matrix's time grows with the square of its products."""
 _MOST_DENSE = 10_000
 _STORED_LENGTH, _RANK_LENGTH = 2000, 4000
 """The default p where the matrix must be stored, and at a rank above 1."""

@@ -15,7 +15,7 @@ from spikecli.spec.model import ModelOptions
 from spikecli.spec.sweeps import spaced
 
 _SECONDS_PER_NODE = 1e-7
-"""Of a spectrum's quadrature, in one message."""
+"""The cost of a node of a spectrum's quadrature, in one message."""
 
 
 def theory_of(
@@ -24,7 +24,7 @@ def theory_of(
     tabulated: bool = False,
     priors: Sequence[LayeredPrior] | None = None,
 ) -> Theory:
-    """For settings that differ only in alpha, hidden, beta and delta.
+    """The theory of settings that differ only in alpha, hidden, beta and delta.
 
     `priors` replace those that the settings name.
     """

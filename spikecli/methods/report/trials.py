@@ -44,7 +44,7 @@ def direction_values(instance: Instance, found: Directions, with_direction: bool
 
 
 def u_values(instance: Instance, found: Directions) -> Values:
-    """Of û ∝ Mv̂. This takes a product of its own, and so comes after all others."""
+    """The scores of û ∝ Mv̂. This takes a product of its own, and so comes after all others."""
     if instance.u is None or instance.spikes.rank > 1:
         return {}
     return u_scores(instance, (instance.matrix @ found.units).reshape(instance.u.shape))

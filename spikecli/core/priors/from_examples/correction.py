@@ -102,7 +102,7 @@ class Correction:
 
     @cached_property
     def variance(self) -> float:
-        """Of an entry of the signals, on average."""
+        """The variance of an entry of the signals, on average."""
         return float(self.eigenvalues.mean())
 
     def __call__(self, y: Floats, estimates: Floats, a: float, rough: bool = False) -> Floats:
@@ -161,7 +161,7 @@ class Correction:
         return _Pass(output, hidden, gates, features, inner, outer, active, slopes)
 
     def gradients(self, rows: Rows, wanted: Floats) -> list[Floats]:
-        """Of ½‖output − wanted‖², summed over the rows, for each of `layers`."""
+        """The gradient of ½‖output − wanted‖², summed over the rows, for each of `layers`."""
         done = self.forward(rows)
         error, slopes, count = done.output - wanted, done.slopes, len(wanted)
         through = 1 + slopes[:, 0] + np.einsum("nf,nfp->np", rows.levers, slopes[:, 2:4])

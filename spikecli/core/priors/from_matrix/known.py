@@ -44,7 +44,7 @@ class KnownShape:
         scale = np.sqrt(np.maximum(variance, LEAST_VARIANCE) / (law.rho - law.mean**2))
         rivals = KnownShape(law, scale * np.tile(_START_SCALES, columns)[:, None, None], mean)
         for _ in range(_CHOOSING_STEPS):
-            rivals = rivals._improve(bins)
+            rivals = rivals._em_step(bins)
         _, likelihood = rivals.mixtures.assign(bins)
         best = likelihood.reshape(columns, starts).argmax(1) + starts * np.arange(columns)
         return KnownShape(law, rivals.scale[best], rivals.shift[best])
@@ -52,7 +52,7 @@ class KnownShape:
     def refit(self, message: Message) -> "KnownShape":
         shape, bins = self, Histogram.of(message)
         for _ in range(_REFITTING_STEPS):
-            shape = shape._improve(bins)
+            shape = shape._em_step(bins)
         return shape
 
     @property
@@ -63,7 +63,7 @@ class KnownShape:
         variances = self.scale**2 * variance
         return ScalarMixtures(weight * everywhere, means, variances, everywhere, 0 * everywhere)
 
-    def _improve(self, bins: Histogram) -> "KnownShape":
+    def _em_step(self, bins: Histogram) -> "KnownShape":
         """One step of EM, with Fisher scoring on the shift and the log of the scale."""
         mixtures = self.mixtures
         counts, _ = mixtures.assign(bins)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Indices
 
 PENALTY = 1.5
 """Nats that a parameter must earn. AIC's 1 finds structure in noise, and BIC misses weak signs."""
@@ -28,7 +28,7 @@ class Message(NamedTuple):
     values: Floats
     gains: Floats = np.ones((1, 1))
 
-    def take(self, rows: Floats | slice) -> "Message":
+    def take(self, rows: Indices | slice) -> "Message":
         return Message(self.values[rows], self.gains[rows] if len(self.gains) > 1 else self.gains)
 
     def sample(self, most: int) -> "Message":

@@ -13,7 +13,7 @@ from spikecli.core.priors.from_matrix.protocol import (
     Structure,
     normalise,
 )
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Indices
 
 _BINS = 32
 """Bins of equal count, merged with as many of equal width, which resolve the tails."""
@@ -78,7 +78,7 @@ class ScalarMixtures(NamedTuple):
     free_mean: Floats
     free_variance: Floats
 
-    def take(self, columns: Floats) -> "ScalarMixtures":
+    def take(self, columns: Indices) -> "ScalarMixtures":
         used = (self.weight[columns] > 0).any(axis=(0, 2))
         return ScalarMixtures(*(each[columns][:, used] for each in self))
 
@@ -89,7 +89,7 @@ class ScalarMixtures(NamedTuple):
         shares, likelihood = normalise(self._log_height(total) - misfit, axis=1)
         return shares * bins.rows * (self.weight > 0), (likelihood * bins.rows[:, 0]).sum(1)
 
-    def improve(self, bins: Histogram) -> "ScalarMixtures":
+    def em_step(self, bins: Histogram) -> "ScalarMixtures":
         """One step of EM. Its M step is Fisher scoring, which is exact when gains are equal."""
         counts, _ = self.assign(bins)
         precision = 1 / (self.variance + bins.noise)
@@ -214,7 +214,7 @@ class LearnedShapes:
         rivals = ScalarMixtures(*np.concatenate(starts, axis=1)[..., None])
         bins = Histogram.of(message).repeat(len(_SHAPES))
         for _ in range(_CHOOSING_STEPS):
-            rivals = rivals.improve(bins)
+            rivals = rivals.em_step(bins)
         scores = (rivals.assign(bins)[1] - PENALTY * rivals.parameters()).reshape(len(starts), -1)
         scores[:, 0] += _HEAD_START
         scores[:, [*map(_SHAPES.index, _BLURRED)]] -= _HEAD_START
@@ -223,7 +223,7 @@ class LearnedShapes:
     def refit(self, message: Message) -> "LearnedShapes":
         mixtures, bins = self.mixtures, Histogram.of(message)
         for _ in range(_REFITTING_STEPS):
-            mixtures = mixtures.improve(bins)
+            mixtures = mixtures.em_step(bins)
         return LearnedShapes(mixtures)
 
 

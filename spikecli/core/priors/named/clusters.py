@@ -18,7 +18,7 @@ from spikecli.core.linalg.quadrature import gaussian_rule
 from spikecli.core.priors.denoiser import TINY, Averages
 from spikecli.core.priors.named.vector import VectorPosterior
 from spikecli.core.priors.prior import LatentPrior
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Indices
 
 MOST_GROUPS = 10_000
 """The averages are checked up to here. AMP's arrays have a column for each group."""
@@ -87,7 +87,7 @@ class Clusters:
     def denoise(self, b: Floats, a: Floats) -> tuple[Floats, Floats]:
         return self.posterior(b, a)[:2]
 
-    def labels(self, rows: Floats) -> Floats:
+    def labels(self, rows: Floats) -> Indices:
         """The group of each row's nearest corner."""
         return (rows @ self.corners.T).argmax(axis=1)
 

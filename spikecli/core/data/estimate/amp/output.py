@@ -14,7 +14,7 @@ from spikecli.core.matrix.difference import Data
 from spikecli.core.priors.from_matrix.gaussian import single_part
 from spikecli.core.priors.from_matrix.joint import JointPrior
 from spikecli.core.priors.from_matrix.protocol import Structure
-from spikecli.core.types import Floats, Status
+from spikecli.core.types import Floats, Indices, Mask, Status
 
 PRESENT = 0.2
 """An entry counts as really there if it exceeds this share of its factor's root mean square."""
@@ -33,7 +33,7 @@ high_rank: the rank is over half the shorter side, which leaves too little to ch
 class Groups(NamedTuple):
     """Each row's likeliest cluster, numbered from the largest, and the chance that it is right."""
 
-    labels: Floats
+    labels: Indices
     probability: Floats
 
 
@@ -81,7 +81,7 @@ class Factors(NamedTuple):
     outliers: int
     faint: int
     learned: int
-    principal: Floats
+    principal: Mask
     error: float
     pca_error: float
     noise: float
@@ -152,7 +152,7 @@ class Mixing(NamedTuple):
 
     left: Floats
     right: Floats
-    principal: Floats
+    principal: Mask
 
     @staticmethod
     def of(
