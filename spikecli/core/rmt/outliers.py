@@ -15,6 +15,11 @@ def bulk_edge(rows: float, columns: float) -> float:
     return float(rows**0.5 + columns**0.5)
 
 
+def edge_scatter(rows: float, columns: float) -> float:
+    """The Tracy–Widom unit of the largest squared singular value, over `bulk_edge`."""
+    return float((rows**-0.5 + columns**-0.5) ** (1 / 3))
+
+
 def shrinkage_factor(values: Floats, rows: int, columns: int) -> Floats:
     """The share of a singular value that gives the least squared error, and 0 inside the bulk.
 
@@ -57,3 +62,15 @@ def squared_cosine(squares: Floats, others: Floats, rows: int) -> Floats:
     inverse = 1 / np.where(np.abs(gaps) > 1e-12 * squares[:, None], gaps, 1e-12 * squares[:, None])
     pull = np.maximum(rows + np.sum(others * inverse, axis=1), 1e-9)
     return 1 / (1 + squares * np.sum(others * inverse**2, axis=1) / pull)
+
+
+def overlap_odds(outliers: Floats, bulk: Floats, shape: tuple[int, int]) -> Floats:
+    """−log(1 − cos²·cos²) of both vectors, from any bulk: OptShrink (Nadakuditi, 2014)."""
+    ratios = (bulk / outliers[:, None]) ** 2
+    first = np.sum(ratios / (1 - ratios), axis=1)
+    second = np.sum(ratios * (3 - ratios) / (1 - ratios) ** 2, axis=1)
+    (left, left_slope), (right, right_slope) = (
+        (1 + first / size, 1 + second / size) for size in shape
+    )
+    overlap = 4 * (left * right) ** 3 / (left_slope * right + right_slope * left) ** 2
+    return -np.log(np.maximum(1 - overlap, 10 * np.finfo(float).eps))

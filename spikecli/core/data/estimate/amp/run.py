@@ -12,7 +12,7 @@ from spikecli.core.linalg.iteration import iterate
 from spikecli.core.priors.from_matrix.gaussian import GaussianPrior
 from spikecli.core.priors.from_matrix.product import ProductPrior
 from spikecli.core.priors.from_matrix.protocol import Message, polar
-from spikecli.core.rmt.outliers import bulk_edge, shrinkage_factor
+from spikecli.core.rmt.outliers import bulk_edge, edge_scatter, shrinkage_factor
 from spikecli.core.types import Floats, Schedule, Status
 
 _TOLERANCE = 2e-4
@@ -154,7 +154,7 @@ def with_faint(
 def _least_size(rows: int, columns: int) -> float:
     """The shrunk singular value of a component that PCA plainly detects, in unit noise."""
     edge = bulk_edge(rows, columns)
-    value = np.sqrt(edge**2 + _BEYOND_EDGE * edge * (rows**-0.5 + columns**-0.5) ** (1 / 3))
+    value = np.sqrt(edge**2 + _BEYOND_EDGE * edge * edge_scatter(rows, columns))
     return float(value * shrinkage_factor(value, rows, columns))
 
 

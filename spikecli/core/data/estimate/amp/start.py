@@ -14,7 +14,7 @@ from spikecli.core.matrix.difference import Data, SparseDifference, minus, sum_o
 from spikecli.core.priors.denoiser import TINY
 from spikecli.core.rmt.bulk import BulkLaw
 from spikecli.core.rmt.decomposition import Decomposition
-from spikecli.core.rmt.outliers import Spikes, bulk_edge, spikes_behind
+from spikecli.core.rmt.outliers import Spikes, bulk_edge, overlap_odds, spikes_behind
 from spikecli.core.types import Floats
 
 _JUST_OUTSIDE = 1.001
@@ -198,20 +198,8 @@ def _equivalent_outliers(outliers: Floats, bulk: Floats, shape: tuple[int, int])
     white = _white_bulk(shape)
     grid = white[0] * _GRID
     outliers = np.maximum(outliers, bulk[0] * _GRID[0])
-    known = _overlap_odds(grid, white, shape)
-    return np.interp(_overlap_odds(outliers, bulk, shape), known, grid)
-
-
-def _overlap_odds(outliers: Floats, bulk: Floats, shape: tuple[int, int]) -> Floats:
-    """−log(1 − cos²·cos²) of both vectors, from any bulk: OptShrink (Nadakuditi, 2014)."""
-    ratios = (bulk / outliers[:, None]) ** 2
-    first = np.sum(ratios / (1 - ratios), axis=1)
-    second = np.sum(ratios * (3 - ratios) / (1 - ratios) ** 2, axis=1)
-    (left, left_slope), (right, right_slope) = (
-        (1 + first / size, 1 + second / size) for size in shape
-    )
-    overlap = 4 * (left * right) ** 3 / (left_slope * right + right_slope * left) ** 2
-    return -np.log(np.maximum(1 - overlap, 10 * np.finfo(float).eps))
+    known = overlap_odds(grid, white, shape)
+    return np.interp(overlap_odds(outliers, bulk, shape), known, grid)
 
 
 def excess_noise(matrix: Data, components: Components) -> Floats | Operator:
