@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from spikecli.core.amp.prior_step import denoise_entries
 from spikecli.core.ensembles.noise import Signal
 from spikecli.core.ensembles.sampler import Sampler
 from spikecli.core.ensembles.structured import BlockNoise, RotatedNoise
 from spikecli.core.priors.gaussian import LowRankGaussian, Mixture
-from spikecli.core.priors.prior import denoise_entries
 from spikecli.core.rmt.noise_spectrum import from_eigenvalues, quartic
 from spikecli.core.spectral.structured import raw_critical_strength, raw_overlap
 from tests.helpers import powers

@@ -12,11 +12,13 @@ from spikecli.core.amp.guards import growth, has_blown_up, is_extinct, relative_
 from spikecli.core.ensembles.network import Network
 from spikecli.core.priors.denoiser import Precision
 from spikecli.core.priors.named.generative import Layer
-from spikecli.core.priors.prior import denoise_entries
+from spikecli.core.priors.prior import Prior
 from spikecli.core.types import Floats
 
 _CHUNK = 16384
 """Entries denoised at once, which stay in the processor's cache."""
+_MOST_EP_ROUNDS = 50
+_EP_TOLERANCE = 1e-6
 
 
 class State(NamedTuple):
@@ -97,3 +99,25 @@ def _denoise(
         g[part] = posterior.g
         curvature += posterior.dg.sum()
     return mean, variance if np.ndim(a) else variance.mean(), g, curvature
+
+
+def denoise_entries(prior: Prior, b: Floats, a: Floats) -> tuple[Floats, Floats]:
+    """The posterior mean and variance of each entry under exp(Σ b·h − a·h²/2).
+
+    A prior over whole vectors takes one precision only. Expectation propagation (Minka 2001) then
+    goes between it and the entries, which gives the exact mean if it is Gaussian.
+    """
+    if exact := getattr(prior, "denoise_entries", None):
+        return exact(b, a)
+    field, precision = b, float(a.mean())
+    for _ in range(_MOST_EP_ROUNDS):
+        mean, variance = prior.denoise(field, precision)
+        variance = min(variance, 1 / precision)  # more would make the prior's message improper
+        own_field, own_precision = mean / variance - field, 1 / variance - precision
+        variances = 1 / (a + own_precision)
+        means = (b + own_field) * variances
+        if np.linalg.norm(means - mean) <= _EP_TOLERANCE * np.linalg.norm(mean):
+            break
+        average = float(variances.mean())
+        field, precision = means / average - own_field, float(a @ variances / variances.sum())
+    return means, variances

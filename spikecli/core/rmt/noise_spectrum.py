@@ -7,6 +7,8 @@ averages. With G(z) = ⟨1/(z − λ)⟩ and a spike of strength θ, everything 
 
 since the spike's weight on the eigenvectors at λ is μ/φ, and the rest is on the outlier. That
 is from Benaych-Georges and Nadakuditi (2011), and the message from Dudeja, Liu and Ma (2024).
+
+μ is `quartic` or `from_eigenvalues`, and at `whiteness` 1 each is the semicircle.
 """
 
 from collections.abc import Callable

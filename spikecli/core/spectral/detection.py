@@ -1,4 +1,7 @@
-"""Whether a matrix holds a spike that looks like a draw from the prior."""
+"""Whether a matrix holds a spike that looks like a draw from the prior.
+
+The statistic is LAMP's top eigenvalue at the threshold, T = λ₁(θ_c).
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -14,7 +17,7 @@ from spikecli.core.types import Floats
 _MOST_AXES, _LEAST_AXES = 96, 16
 _POWER_KEPT = 0.99
 """An axis adds its squared eigenvalue to the test's signal. The simulated null keeps this share."""
-DRAWS = 999
+_DRAWS = 999
 """The draws of a simulated null, whose least p-value is then 0.001."""
 _BATCHES = 9
 """The draws are made in this many parts, to bound their memory."""
@@ -137,7 +140,7 @@ def _simulate(null: _SimulatedNull) -> Floats:
         draw = partial(_wigner_blocks, size, null.columns)
     else:
         draw = partial(_wishart_blocks, size, null.rows, null.columns)
-    return np.vstack([null._statistics(draw(DRAWS // _BATCHES, rng)) for _ in range(_BATCHES)])
+    return np.vstack([null._statistics(draw(_DRAWS // _BATCHES, rng)) for _ in range(_BATCHES)])
 
 
 def _wigner_blocks(size: int, p: int, count: int, rng: np.random.Generator) -> Floats:

@@ -28,6 +28,7 @@ from spikecli.spec.rank_one import AmpOptions
 _MOST_LAYERS = 20
 _DELTA_RANGE = (1e-12, 1e15)
 _ROUNDING = 1e-6
+"""The share of a covariance's top eigenvalue by which rounding may make another negative."""
 
 
 def prior_of(options: ModelOptions, inputs: Inputs) -> LayeredPrior:

@@ -17,15 +17,6 @@ _MOST_NODES = 3e9
 """An average that needs more evaluations is refused, since it would seem to hang."""
 _CHUNK = 200_000
 """Evaluations at once, to bound the memory."""
-ACTIVATIONS: dict[str, Callable[[], Activation]] = {
-    "linear": Linear,
-    "sign": Sign,
-    "relu": lambda: Piecewise([0], [0, 1], [0, 0]),
-    "leaky-relu": lambda: Piecewise([0], [0.2, 1], [0, 0]),
-    "abs": lambda: Piecewise([0], [-1, 1], [0, 0]),
-    "hard-tanh": lambda: Piecewise([-1, 1], [0, 1, 0], [-1, 0, 1]),
-    "tanh": lambda: Function(np.tanh),
-}
 
 
 class Function(Activation):
@@ -136,3 +127,14 @@ def _find_kinks(function: Callable[[Floats], Floats]) -> tuple[float, ...]:
         if right - left < 1e-3 and all(abs(left - kink) > 1e-2 for kink in kinks):
             kinks.append(round((left + right) / 2, 8))
     return tuple(sorted(kinks))
+
+
+ACTIVATIONS: dict[str, Callable[[], Activation]] = {
+    "linear": Linear,
+    "sign": Sign,
+    "relu": lambda: Piecewise([0], [0, 1], [0, 0]),
+    "leaky-relu": lambda: Piecewise([0], [0.2, 1], [0, 0]),
+    "abs": lambda: Piecewise([0], [-1, 1], [0, 0]),
+    "hard-tanh": lambda: Piecewise([-1, 1], [0, 1, 0], [-1, 0, 1]),
+    "tanh": lambda: Function(np.tanh),
+}

@@ -24,7 +24,7 @@ _STEPS = np.arange(-8, 9, 2)
 """Edges of quadrature panels, in standard deviations."""
 _CACHED_NODES = 8192
 """Nodes evaluated at once, which stay in the processor's cache."""
-# Trapezoid nodes. The averages are even in t = ω/√V, so half of its line is enough.
+# Trapezoid nodes for `Sign`. Its averages are even in t = ω/√V, so half of its line is enough.
 _T = np.linspace(0, 9, 28)
 _T_WEIGHTS = np.where(_T > 0, 2, 1) * _T[1]
 _B = np.linspace(-1, 1, 129)
@@ -128,6 +128,8 @@ class Linear(Piecewise):
 
 
 class Sign(Piecewise):
+    """The sign activation. Its two outputs make both the posterior and its averages cheap."""
+
     def __init__(self) -> None:
         super().__init__((0,), (0, 0), (-1, 1))
         self.seconds = 4e-5
@@ -143,11 +145,13 @@ class Sign(Piecewise):
         return Posterior(side * agreement, 1 - agreement**2, side * g, -g * (g + t * v**-0.5))
 
     def average(self, a: Floats, q: Floats, v: Floats, rough: bool = False) -> Averages:
-        parts = [_average(a[i : i + 8], q[i : i + 8], v[i : i + 8]) for i in range(0, len(a), 8)]
+        parts = [
+            _sign_average(a[i : i + 8], q[i : i + 8], v[i : i + 8]) for i in range(0, len(a), 8)
+        ]
         return Averages(*np.concatenate(parts, axis=1))
 
 
-def _average(a: Floats, q: Floats, v: Floats) -> Floats:
+def _sign_average(a: Floats, q: Floats, v: Floats) -> Floats:
     """B has density N(B; 0, A) e^(−A/2) Z, with Z = Φ(t)e^B + Φ(−t)e^(−B).
 
     So the share of the prior variance 4Φ(t)Φ(−t) that is left is e^(−A/2) ∫ N(B; 0, A)/Z, an
