@@ -98,6 +98,7 @@ def test_plot_overlays_results_in_any_format():
     assert Path("both.pdf").read_bytes().startswith(b"%PDF")
 
 
+@pytest.mark.slow
 def test_a_bundled_spec_can_be_copied_but_not_over_an_edited_one():
     assert "fig4" in cli("specs").stdout
     assert [cli("specs", "fig4").returncode for _ in range(2)] == [0, 2]

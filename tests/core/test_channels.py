@@ -96,6 +96,7 @@ def test_a_users_channel_has_its_fisher_information(scale):
     assert found["delta_eff"] == pytest.approx(2 * 3 * scale**2, rel=3e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sample", "log_likelihood", "message"),
     [

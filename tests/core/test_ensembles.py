@@ -35,6 +35,7 @@ def test_products_in_any_order_come_from_one_matrix(sampler, rows, columns, side
         assert answer == pytest.approx((matrix.T if side else matrix) @ x, abs=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_symmetric_noise_has_variance_one_off_the_diagonal_and_two_on_it(sampler, rng):
     noise = sampler.symmetric(400, rng)

@@ -52,6 +52,7 @@ def test_large_noise_on_a_nearly_square_product():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("theta", [0.4, 2.0])
 def test_the_spherical_integral_agrees_with_an_exact_one_dimensional_form(theta):
     """It is an inverse Laplace transform of det(z − Y)^(−1/2), taken through the saddle."""

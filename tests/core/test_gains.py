@@ -89,6 +89,7 @@ def test_an_activation_takes_a_precision_for_each_entry(name):
     assert np.array(unit.denoise(b, a, omega, 0.6)) == pytest.approx(np.hstack(apart), abs=1e-8)
 
 
+@pytest.mark.slow
 @geometries
 @pytest.mark.parametrize(
     "name", ["rademacher", "one gaussian", "mixture with floor", "sign", "relu"]

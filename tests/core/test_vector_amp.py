@@ -99,6 +99,7 @@ def test_a_random_start_ends_where_the_informed_one_does(model, seed):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "p", "draws"),
     [

@@ -261,6 +261,7 @@ CELLS = [
 ROW_NAMES = ["x", "y 1", '"a,b"', ' "q"', '"two\nlines"', "# n", "#", "", "7", "it's", '5"']
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(
     odd=st.lists(st.tuples(st.integers(12, 39), st.integers(0, 3), st.integers(0, 99)), max_size=3),

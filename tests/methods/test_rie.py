@@ -53,6 +53,7 @@ def test_the_hciz_integral_starts_as_its_second_order_term():
     assert result["hciz"] == pytest.approx((1 + 1e3) / 4e6, rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("channel", "delta", "error", "linear"),
     [("missing", 0.1, 0.134, 0.545), ("sign", 0, 0.148, 0.363), ("laplace", 0.5, 0.140, 0.326)],

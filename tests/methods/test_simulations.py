@@ -113,6 +113,7 @@ def test_amp_stops_at_its_memory_budget_and_says_so():
     assert "memory" in row["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "settings"),
     [

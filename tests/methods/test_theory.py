@@ -18,6 +18,7 @@ MODELS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", MODELS, ids=str)
 @pytest.mark.parametrize("u", [None, "gaussian", "sparse-rademacher"])
 def test_the_slope_of_the_information_is_the_matrix_mmse(settings, u):
@@ -199,6 +200,7 @@ def test_a_model_whose_lines_are_lost_says_so_and_keeps_its_errors(monkeypatch):
     assert (result["q_v"] > 0).all()
 
 
+@pytest.mark.slow
 def test_the_lines_mark_each_of_two_hard_intervals():
     model = {"prior": "sign/sign", "hidden": 3.2, "alpha": 0.62, "latent": "gauss-bernoulli"}
     model["sparsity"] = 0.0092
@@ -215,6 +217,7 @@ def test_a_hidden_layer_can_be_the_best_that_is_recovered():
     assert row["delta_it"] == pytest.approx(1 / (4 * row["mutual_information"]), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_the_tricritical_point_of_sparse_rademacher_and_the_narrow_phase_beside_it():
     settings = {"prior": "sparse-rademacher", "delta": 0.008917}
     result = spikecli.run("phase-diagram", sparsity=[0.05, 0.0963, 0.2], out="map.h5", **settings)

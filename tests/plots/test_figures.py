@@ -10,6 +10,7 @@ from tests.helpers import ROOT, cli
 from tests.plots.helpers import drawn, legend
 
 
+@pytest.mark.slow
 def test_simulations_are_points_with_error_bars_on_a_smooth_theory():
     result = spikecli.run(["pca", "amp"], delta=[0.5, 2, 4], p=60, trials=3, plot=True)
     (axes,) = drawn(spikecli.load(result.path)).axes

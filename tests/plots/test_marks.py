@@ -59,6 +59,7 @@ def test_the_lines_of_a_diagram_meet_at_its_tricritical_point():
     assert labelled(axes, "alg").get_xydata()[-2] == point
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "names"),
     [

@@ -85,6 +85,7 @@ def test_a_method_without_the_value_is_named_and_not_listed():
         assert len(result.plot(y="mse_unit", panels="method").axes) == 1
 
 
+@pytest.mark.slow
 def test_the_figure_from_python_shows_in_a_notebook_and_writes_nothing(sweep, scratch):
     assert sweep.plot(title="Mine")._repr_png_().startswith(b"\x89PNG")
     assert not list(scratch.iterdir())

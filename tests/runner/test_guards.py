@@ -11,7 +11,7 @@ import spikecli
 from spikecli import InputError
 from spikecli.cli.commands import app
 from spikecli.files.table import Table
-from tests.helpers import cli
+from tests.helpers import cli, one_quick_in
 
 
 def contents():
@@ -30,7 +30,9 @@ def before(rng):
     return contents()
 
 
-@pytest.mark.parametrize("detour", ["", "nope/../", "link/../../", "Y.csv/../", "a/b/../../"])
+@pytest.mark.parametrize(
+    "detour", one_quick_in(3, ["", "nope/../", "link/../../", "Y.csv/../", "a/b/../../"])
+)
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -127,6 +127,7 @@ def test_paths_are_relative_to_the_spec_and_keywords_override_it(scratch, rng):
     assert (scratch / "study/r.h5").exists()
 
 
+@pytest.mark.slow
 def test_the_json_schema_accepts_the_bundled_specs_and_catches_a_slip():
     schema = json.loads(json.dumps(json_schema(SCHEMAS)))
     for path in (ROOT / "experiments").glob("*.yaml"):

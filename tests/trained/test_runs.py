@@ -134,6 +134,7 @@ def test_a_spike_in_unknown_units_gets_the_size_of_the_examples_of_its_shape(sig
     assert [power(constant, v) for v in SPIKES[:3]] == pytest.approx([constant.rho] * 3, rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [None, 150])
 def test_on_data_the_network_is_used_in_any_units(rows, signs, rng):
     overlaps = []
