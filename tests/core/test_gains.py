@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from spikecli.core.amp import scalar as amp
+from spikecli.core.amp import scalar
 from spikecli.core.ensembles.gains import with_gains
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.network import Network, random_network, without_layers
@@ -89,6 +89,7 @@ def test_an_activation_takes_a_precision_for_each_entry(name):
     assert np.array(unit.denoise(b, a, omega, 0.6)) == pytest.approx(np.hstack(apart), abs=1e-8)
 
 
+@pytest.mark.slow
 @geometries
 @pytest.mark.parametrize(
     "name", ["rademacher", "one gaussian", "mixture with floor", "sign", "relu"]
@@ -103,7 +104,7 @@ def test_knowing_the_gains_beats_ignoring_them(name, geometry, rng):
     for _ in range(6):
         v = scaled.sample(rng)[-1]
         matrix = plant(models[0], v, rng)
-        runs = [amp.run_uninformed(matrix, model, schedule, rng) for model in models]
+        runs = [scalar.run_uninformed(matrix, model, schedule, rng) for model in models]
         pairs = [
             lamp.self_tuned(pencil_of(matrix, models[0], moment, rng), 0, 1e-4, 200)
             for moment in moments
@@ -129,12 +130,13 @@ def test_equal_gains_only_change_the_units(name, rng):
     matrix = plant(model, network.sample(rng)[-1], rng)
     doubled = Model(Wigner(), with_gains(network, np.full(100, 2.0)), 16 * 0.1)
     plain, scaled = (
-        amp.run_uninformed(*problem, schedule, np.random.default_rng(1)).estimate
+        scalar.run_uninformed(*problem, schedule, np.random.default_rng(1)).estimate
         for problem in ((matrix, model), (matrix.scaled(4), doubled))
     )
     assert scaled == pytest.approx(2 * plain, abs=1e-8)
 
 
+@pytest.mark.slow
 @geometries
 @pytest.mark.parametrize("name", ["bernoulli", "mixture with floor", "relu"])
 def test_the_detector_keeps_its_level_and_finds_more_with_the_gains(name, geometry, rng):

@@ -11,7 +11,7 @@ import spikecli
 from spikecli import InputError
 from spikecli.cli.commands import app
 from spikecli.files.table import Table
-from tests.helpers import cli
+from tests.helpers import cli, one_quick_in
 
 
 def contents():
@@ -30,7 +30,9 @@ def before(rng):
     return contents()
 
 
-@pytest.mark.parametrize("detour", ["", "nope/../", "link/../../", "Y.csv/../", "a/b/../../"])
+@pytest.mark.parametrize(
+    "detour", one_quick_in(3, ["", "nope/../", "link/../../", "Y.csv/../", "a/b/../../"])
+)
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -75,6 +77,7 @@ def test_a_loop_of_links_is_refused():
             spikecli.run("se", delta=1, out=out)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["png", "pdf", "svg"])
 @pytest.mark.parametrize(("first", "second"), [("f.h5", "f.hdf5"), ("f", "f.h5")])
 def test_results_that_differ_in_their_ending_keep_separate_figures(first, second, ending):

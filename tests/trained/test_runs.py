@@ -8,7 +8,7 @@ import pytest
 import spikecli
 from spikecli import InputError
 from spikecli.cli import terminal
-from spikecli.core.amp import slack as slack_amp
+from spikecli.core.amp import slack
 from spikecli.core.ensembles.model import Model
 from spikecli.core.ensembles.network import Network
 from spikecli.core.ensembles.randomness import why_not_random
@@ -20,7 +20,7 @@ from spikecli.core.rmt.geometry import Wigner
 from spikecli.core.theory.forecast import Forecast
 from spikecli.core.types import Schedule
 from spikecli.files.saved_priors import read_prior
-from spikecli.methods.rank_one import learning
+from spikecli.methods.build import learning
 from tests.helpers import cli, overlap2, symmetric_noise
 from tests.trained.decoders import LATENT, onnx_decoder, saved, sigmoid_decoder, sign_signals
 
@@ -44,6 +44,7 @@ def bumps(count, rng):
     return peaks[np.arange(count) % 4] + 0.1 * rng.standard_normal((count, P))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [{}, {"model": "wishart", "beta": 2, "prior_u": "rademacher"}])
 def test_amp_beats_lamp_and_all_follow_their_forecasts(model, signs):
     settings = {"spikes": SPIKES, "delta": 0.6, "trials": 40, "workers": 1} | model
@@ -111,7 +112,7 @@ def test_a_run_that_does_not_settle_returns_the_estimate_that_explains_most(sign
             fits.append(2 * x @ matrix @ x - (x @ x) ** 2 / P)
 
         # Without damping it oscillates.
-        result = slack_amp.run(dense(matrix), model, Schedule(70, 1e-4, 0), rng, watch)
+        result = slack.run(dense(matrix), model, Schedule(70, 1e-4, 0), rng, watch)
         watch(None, result.estimate)
         if result.status == "iteration_limit":
             assert fits[-1] >= max(fits[51:-1])  # the opening has ended by then
@@ -122,8 +123,8 @@ def test_a_run_that_does_not_settle_returns_the_estimate_that_explains_most(sign
 def test_a_spike_in_unknown_units_gets_the_size_of_the_examples_of_its_shape(signs, rng):
     def power(prior, v):
         b = 5 * prior.rho**0.5 * v + 5**0.5 * rng.standard_normal(P)
-        state = slack_amp.State(v, 0.0, message=slack_amp.Message(b, 5.0, v, 0.0))
-        return slack_amp.likeliest_power(prior, state, prior.rho)
+        state = slack.State(v, 0.0, message=slack.Exchange(b, 5.0, v, 0.0))
+        return slack.likeliest_power(prior, state, prior.rho)
 
     shapes = standardized(WAVES[:3])
     examples = (shapes * [[0.7], [1], [1.5]])[np.arange(78) % 3]
@@ -133,6 +134,7 @@ def test_a_spike_in_unknown_units_gets_the_size_of_the_examples_of_its_shape(sig
     assert [power(constant, v) for v in SPIKES[:3]] == pytest.approx([constant.rho] * 3, rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [None, 150])
 def test_on_data_the_network_is_used_in_any_units(rows, signs, rng):
     overlaps = []
@@ -157,6 +159,7 @@ def test_on_data_a_spike_off_the_axes_of_the_examples_has_its_whole_strength(row
     assert result["strengths"][0] == pytest.approx(25 if rows else 5, rel=0.08)
 
 
+@pytest.mark.slow
 def test_the_command_learns_from_a_file_as_python_does_from_the_function():
     words = "--delta", "0.01", "--trials", "5", "--json", "--no-plot"
     done = cli("lamp", "--generator", saved(onnx_decoder(returned=(-1, 1, 4, 6))), *words)

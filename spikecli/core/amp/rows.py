@@ -1,32 +1,51 @@
 """AMP for a spike of rank r, whose rows are denoised whole (Lesieur, Krzakala and Zdeborová 2017).
 
 `matrix` is M = Y/√p, and `model` is what the estimator assumes of it. Estimates have r columns.
+
+A random start picks a rotation or reflection of the spike, and a skewed prior can hold AMP in a
+wrong one. At a small Δ clusters stick as k-means does, with two groups under one label. So
+`run_uninformed` looks for a way out of such fixed points.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.amp.basis import Message, nearest_basis, sharp_directions, turned
-from spikecli.core.amp.prior_step import LEAST_STEPS, START_NOISE
+from spikecli.core.amp.basis import (
+    CLEAR_GAIN,
+    RowMessage,
+    better_basis,
+    nearest_basis,
+    sharp_directions,
+    turned,
+)
+from spikecli.core.amp.guards import (
+    LEAST_STEPS,
+    START_NOISE,
+    growth,
+    has_blown_up,
+    is_extinct,
+    relative_move,
+)
 from spikecli.core.linalg.iteration import IterationResult, Step, Watcher, damp, iterate
 from spikecli.core.linalg.operator import Operator
 from spikecli.core.linalg.symmetric import power
-from spikecli.core.priors.denoiser import TINY
 from spikecli.core.priors.named.clusters import Clusters
 from spikecli.core.priors.named.vector import RowPrior
-from spikecli.core.types import Floats, Schedule
+from spikecli.core.types import Floats, Indices, Schedule
 
-_BLOW_UP = 1e6
-"""An estimate with this many times the prior's power has diverged."""
-_EXTINCT = 1e-3
-"""A column whose norm is below this times an entry's size holds far less than chance gives."""
-_GROWTH_SLACK = 10
-"""A singular value may grow by this many tolerances in a step, and still count as settled."""
 _FIT_EVERY, _FIT_BELOW = 5, 0.05
 """The basis is fitted at every so many steps, once a step moves the estimate by less than this."""
+_FIRST_STRETCH = 40
+"""Steps before the first look for a better start, since in a wrong basis AMP may never settle."""
+_CONFIDENT = 0.5
+"""The overlap that the labels claim, below which they are in doubt and still move freely."""
+_SHORT = 0.7
+"""A centre with less than this share of the others' squared length is the mean of several."""
+_UNUSED = 0.25
+"""A label with less than this share of the usual number of rows stands for no group."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +72,7 @@ class State(NamedTuple):
     estimate: Floats
     onsager: Floats
     sent: Floats = np.zeros(0)
-    messages: tuple[Message, ...] = ()
+    messages: tuple[RowMessage, ...] = ()
     steps: int = 0
     change: float = np.inf
     turn: float = np.inf
@@ -76,7 +95,7 @@ def informed_start(truth: Floats) -> State:
     return State(truth, np.zeros(1))
 
 
-def start_from(message: Message, sent: Floats) -> State:
+def start_from(message: RowMessage, sent: Floats) -> State:
     """The answer to a message to v, which Mᵀ made of `sent`."""
     v, covariance = message.prior.denoise(message.b, message.a)
     return State(v, sent @ covariance)
@@ -94,7 +113,7 @@ def step(matrix: Operator, model: VectorModel, state: State, damping: float) -> 
         state = _in_basis(state, nearest_basis(messages, sharp_directions(messages, model.delta)))
     v, covariance = model.prior.denoise(state.messages[0].b, state.messages[0].a)
     rho = np.trace(model.prior.second_moment) / model.prior.rank
-    if not np.mean(v**2) < _BLOW_UP * rho:
+    if has_blown_up(v, rho):
         return Step(state, v, np.nan, np.nan, diverged=True)
     change = _change(state.estimate, v, rho)
     state = state._replace(
@@ -102,7 +121,7 @@ def step(matrix: Operator, model: VectorModel, state: State, damping: float) -> 
         onsager=damp(state.onsager, state.sent @ covariance, damping),
         change=change,
     )
-    extinct = np.linalg.norm(v) < _EXTINCT * rho**0.5
+    extinct = is_extinct(np.linalg.norm(v), rho)
     variance = float(np.trace(covariance)) / len(covariance)
     return Step(state, v, variance, change if extinct else max(change, state.turn))
 
@@ -116,7 +135,7 @@ def run(
 ) -> IterationResult[State]:
     """AMP from `start`, which `watch` sees as step 0. The result's estimate is that of V.
 
-    From a random start, use `vector_search.run_uninformed`, which does not keep to a wrong basis.
+    From a random start, use `run_uninformed`, which does not keep to a wrong basis.
     """
     if watch:
         watch(0, start.estimate)
@@ -125,15 +144,18 @@ def run(
 
 def _from_matrix(
     matrix: Operator, model: VectorModel, state: State
-) -> tuple[tuple[Message, ...], Floats]:
+) -> tuple[tuple[RowMessage, ...], Floats]:
     """The messages that the matrix sends to v and to any u, and the estimate behind the first."""
     v, p, delta = state.estimate, len(state.estimate), model.delta
     b, a = (matrix @ v - state.onsager) / delta, v.T @ v / (p * delta)
     if model.prior_u is None:
-        return (Message(model.prior, b, a),), v
+        return (RowMessage(model.prior, b, a),), v
     u, covariance = model.prior_u.denoise(b, a)
     field = (matrix.T @ u - len(u) / p * v @ covariance) / delta
-    return (Message(model.prior, field, u.T @ u / (p * delta)), Message(model.prior_u, b, a)), u
+    return (
+        RowMessage(model.prior, field, u.T @ u / (p * delta)),
+        RowMessage(model.prior_u, b, a),
+    ), u
 
 
 def _in_basis(state: State, basis: Floats) -> State:
@@ -145,7 +167,7 @@ def _in_basis(state: State, basis: Floats) -> State:
         onsager=state.onsager @ dual,
         sent=state.sent @ basis,
         messages=tuple(turned(state.messages, basis)),
-        turn=float(np.linalg.norm(estimate - state.estimate) / (np.linalg.norm(estimate) + TINY)),
+        turn=relative_move(state.estimate, estimate),
     )
 
 
@@ -155,9 +177,108 @@ def _change(old: Floats, new: Floats, rho: float) -> float:
     An estimate that has died away counts as settled.
     """
     before, after = (np.abs(np.linalg.eigvalsh(v.T @ v)) ** 0.5 for v in (old, new))
-    if not (alive := np.maximum(before, after) > _EXTINCT * rho**0.5).any():
+    if is_extinct(np.maximum(before, after).max(), rho):
         return 0.0
-    growth = (after[alive] / (before[alive] + TINY)).max() - 1
-    return float(
-        max(np.linalg.norm(new - old) / (np.linalg.norm(new) + TINY), growth / _GROWTH_SLACK)
-    )
+    return max(relative_move(old, new), growth(before, after, rho))
+
+
+def run_uninformed(
+    matrix: Operator,
+    model: VectorModel,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    watch: Watcher | None = None,
+) -> IterationResult[State]:
+    """AMP from a random start.
+
+    Whenever it settles, or has long failed to, it also runs from any start that promises better,
+    and goes on from the end of greater evidence. All steps are watched, and count to the limit.
+    """
+    done, stretch = 0, _FIRST_STRETCH
+
+    def seen(count: int, estimate: Floats) -> None:
+        if watch and (count or not done):
+            watch(done + count, estimate)
+
+    def advance(state: State) -> IterationResult[State]:
+        nonlocal done
+        part = schedule._replace(max_steps=min(stretch, schedule.max_steps - done))
+        result = run(matrix, model, state, part, seen)
+        done += result.iterations
+        return result
+
+    best = advance(uninformed_start(model, matrix.shape[1], rng))
+    while done < schedule.max_steps and best.status != "diverged":
+        if (start := _other_start(matrix, model, best.state, rng)) is not None:
+            rival = advance(start)
+            if _evidence(matrix, model, rival) > _evidence(matrix, model, best) + CLEAR_GAIN:
+                best = rival
+                continue
+        if best.status == "converged" or done == schedule.max_steps:
+            break
+        stretch *= 2
+        best = advance(best.state)
+    return replace(best, iterations=done)
+
+
+def _other_start(
+    matrix: Operator, model: VectorModel, state: State, rng: np.random.Generator
+) -> State | None:
+    """A start that promises better than `state`, if there is one."""
+    if (clusters := model.clusters) is None:
+        if (basis := better_basis(state.messages, rng)) is None:
+            return None
+        return start_from(turned(state.messages, basis)[0], state.sent @ basis)
+    in_u = clusters is model.prior_u
+    rows = state.sent if in_u else state.estimate
+    if np.mean(rows**2) < _CONFIDENT:
+        return None
+    labels = clusters.labels(rows)
+    precision = state.messages[in_u].a if model.prior_u else None
+    if not (repairs := _repairs(clusters, labels, precision)):
+        return None
+    rows = clusters.corners[labels]
+    for spare, merged in repairs:  # AMP parts two groups from any split of them
+        rows[labels == spare] = 0
+        rows[(labels == merged) & (rng.random(len(rows)) < 0.5)] = clusters.corners[spare]
+    if not in_u:
+        return State(rows, np.zeros(1))
+    b, a = matrix.T @ rows / model.delta, rows.T @ rows / (matrix.shape[1] * model.delta)
+    return start_from(RowMessage(model.prior, b, a), rows)
+
+
+def _repairs(
+    clusters: Clusters, labels: Indices, precision: Floats | None
+) -> list[tuple[int, int]]:
+    """Pairs of a label that can be spared, and one that seems to cover several groups.
+
+    In the Wishart model the labels' `precision` gives the products of the groups' centres. They
+    are nearly orthogonal, so the mean of two has half the squared length of one.
+    """
+    sizes = np.bincount(labels, minlength=clusters.groups)
+    used = np.flatnonzero(sizes > _UNUSED * sizes.mean())
+    spare = np.setdiff1d(np.arange(clusters.groups), used)
+    if precision is None:
+        return list(zip(spare, used[np.argsort(-sizes[used])], strict=False))
+    products = clusters.corners @ precision @ clusters.corners.T
+    lengths = np.diag(products)
+    merged = used[lengths[used] < _SHORT * np.quantile(lengths[used], 0.9)]
+    if not spare.size:  # then one group has two labels, whose centres agree
+        spare = np.array([np.triu(products, 1).argmax() % clusters.groups])
+    return list(zip(spare, merged[np.argsort(lengths[merged])], strict=False))
+
+
+def _evidence(matrix: Operator, model: VectorModel, result: IterationResult[State]) -> float:
+    """The Bethe approximation to log P(M), less a constant. AMP's fixed points are its extrema."""
+    if result.status == "diverged":
+        return -np.inf
+    total, factors = 0.0, []
+    for prior, b, a in result.state.messages:
+        means, covariance, log_z = prior.posterior(b, a)
+        gram, spread = means.T @ means, len(b) * covariance
+        total += log_z - np.vdot(b, means) + np.vdot(a, gram + spread) / 2
+        factors.append((means, gram, spread))
+    (v, gram, spread), (u, gram_u, spread_u) = factors[0], factors[-1]
+    energy = np.vdot(gram_u, gram + spread) + np.vdot(spread_u, gram)
+    fit = np.vdot(u, matrix @ v) - energy / (2 * len(v))
+    return float(total + len(factors) / 2 * fit / model.delta)  # Wigner's entries come in pairs

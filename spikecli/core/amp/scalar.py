@@ -11,16 +11,10 @@ from functools import partial
 import numpy as np
 
 from spikecli.core.amp import orthogonal
-from spikecli.core.amp.prior_step import (
-    LEAST_STEPS,
-    START_NOISE,
-    State,
-    change,
-    descend,
-    has_diverged,
-)
+from spikecli.core.amp.guards import LEAST_STEPS, START_NOISE
+from spikecli.core.amp.prior_step import State, change, descend, has_diverged
 from spikecli.core.ensembles.model import Model
-from spikecli.core.ensembles.rotated import Diagonalized
+from spikecli.core.ensembles.structured import Diagonalized
 from spikecli.core.linalg.iteration import IterationResult, Step, Watcher, damp, iterate
 from spikecli.core.linalg.lanczos import ritz_pairs
 from spikecli.core.linalg.operator import Operator
@@ -110,7 +104,9 @@ def mirrored(state: State) -> State:
 def needs_both_signs(model: Model) -> bool:
     if model.network.prior is None:
         return False
-    priors = [model.network.prior] + [LayeredPrior(model.prior_u)] * (not model.geometry.symmetric)
+    priors = [model.network.prior]
+    if not model.geometry.symmetric:
+        priors.append(LayeredPrior(model.prior_u))
     return all(one.is_centred for one in priors) and not all(one.is_symmetric for one in priors)
 
 

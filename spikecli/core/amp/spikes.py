@@ -9,8 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from spikecli.core.amp import scalar as amp
-from spikecli.core.amp.prior_step import LEAST_STEPS, State
+from spikecli.core.amp import scalar
+from spikecli.core.amp.guards import LEAST_STEPS
+from spikecli.core.amp.prior_step import State
 from spikecli.core.ensembles.model import Model
 from spikecli.core.linalg.iteration import IterationResult, Step, Watcher, iterate
 from spikecli.core.linalg.lanczos import ritz_values
@@ -18,7 +19,7 @@ from spikecli.core.linalg.operator import Operator
 from spikecli.core.linalg.procrustes import aligned
 from spikecli.core.priors.denoiser import TINY
 from spikecli.core.priors.named.separable import Separable
-from spikecli.core.types import Floats, Schedule
+from spikecli.core.types import Floats, Indices, Mask, Schedule
 
 States = list[State]
 _RESTARTS_PER_SPIKE = 3
@@ -42,7 +43,7 @@ def step(
         u, v = factors(model, states)
         rest = matrix.plus_outer(-u * others / len(v), v).scaled(1 / strength)
         alone = replace(model, delta=model.delta / strength**2)
-        steps.append(amp.step(rest, alone, states[index], damping))
+        steps.append(scalar.step(rest, alone, states[index], damping))
         states[index] = steps[-1].state
     after = np.column_stack([one.estimate for one in steps])
     changes, diverged = [one.change for one in steps], any(one.diverged for one in steps)
@@ -60,7 +61,7 @@ def _is_gaussian(model: Model) -> bool:
     prior = model.network.prior
     if not prior or not all(layer.activation.is_linear for layer in prior.layers):
         return False
-    laws = [prior.latent] + [model.prior_u] * (not model.geometry.symmetric)
+    laws = [prior.latent] if model.geometry.symmetric else [prior.latent, model.prior_u]
     return all(not isinstance(law, Separable) or len(law.components) == 1 for law in laws)
 
 
@@ -107,7 +108,9 @@ def run_uninformed(
         return run(matrix, model, strengths, states, schedule)
 
     def ordered(result: IterationResult[States]) -> IterationResult[States]:
-        for _ in range(len(strengths) * (result.status != "diverged")):
+        if result.status == "diverged":
+            return result
+        for _ in strengths:
             order = _order(matrix, model, strengths, result.state)
             if (strengths[order] == strengths).all():
                 break
@@ -117,13 +120,16 @@ def run_uninformed(
             result = rival
         return result
 
-    starts = [amp.uninformed_start(model, rng) for _ in strengths]
+    starts = [scalar.uninformed_start(model, rng) for _ in strengths]
     best = ordered(run(matrix, model, strengths, starts, schedule, watch))
-    for index in range(len(starts) * amp.needs_both_signs(model)):
-        again = list(best.state)
-        again[index] = amp.mirrored(again[index])
-        best = max(best, ordered(rerun(again)), key=explained)
-    for attempt in range(_RESTARTS_PER_SPIKE * len(strengths) * (len(strengths) > 1)):
+    if scalar.needs_both_signs(model):
+        for index in range(len(starts)):
+            again = list(best.state)
+            again[index] = scalar.mirrored(again[index])
+            best = max(best, ordered(rerun(again)), key=explained)
+    if len(strengths) == 1:
+        return best
+    for attempt in range(_RESTARTS_PER_SPIKE * len(strengths)):
         if best.status == "diverged":
             break
         if not (bad := _misfits(matrix, model, strengths, best.state, rng)).any():
@@ -131,7 +137,7 @@ def run_uninformed(
         if attempt % 2:  # one that fits may be what holds the others in place
             bad |= rng.random(len(bad)) < 0.5
         again = [
-            amp.uninformed_start(model, rng) if is_bad else state
+            scalar.uninformed_start(model, rng) if is_bad else state
             for is_bad, state in zip(bad, best.state, strict=True)
         ]
         best = max(best, ordered(rerun(again)), key=explained)
@@ -149,7 +155,7 @@ def _explained(
     return float(2 * np.vdot(u, matrix @ v) - np.vdot(u.T @ u, v.T @ v) / len(v))
 
 
-def _order(matrix: Operator, model: Model, strengths: Floats, states: States) -> Floats:
+def _order(matrix: Operator, model: Model, strengths: Floats, states: States) -> Indices:
     """For each strength, the estimate of the same rank in a regression of the matrix on them all.
 
     An estimate that has died away keeps its place.
@@ -165,7 +171,7 @@ def _order(matrix: Operator, model: Model, strengths: Floats, states: States) ->
 
 def _misfits(
     matrix: Operator, model: Model, strengths: Floats, states: States, rng: np.random.Generator
-) -> Floats:
+) -> Mask:
     """Which estimates to start anew. None, unless what they leave of the matrix has an outlier."""
     u, v = factors(model, states)
     (n, p), rho = matrix.shape, model.network.rhos[-1]

@@ -6,16 +6,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import expit, log_expit, logsumexp
 
-from spikecli.core.ensembles.blocks import BlockNoise
 from spikecli.core.ensembles.noise import Noise
-from spikecli.core.ensembles.rotated import RotatedNoise
+from spikecli.core.ensembles.structured import BlockNoise, RotatedNoise
 from spikecli.core.linalg.roots import boundary
 from spikecli.core.priors.denoiser import Averages
 from spikecli.core.priors.gaussian import DiagonalGaussian
 from spikecli.core.priors.named.generative import LayeredPrior
 from spikecli.core.rmt.noise_spectrum import NoiseSpectrum
 from spikecli.core.theory.state_evolution import CEILING, UNINFORMED, ModelBatch, bounded
-from spikecli.core.types import Floats
+from spikecli.core.types import Floats, Mask
 
 
 def with_noise(batch: ModelBatch, noise: Noise, priors: Sequence[LayeredPrior]) -> ModelBatch:
@@ -116,7 +115,7 @@ class BlockBatch(ModelBatch):
             error = self.rho * expit(-averages.logit)[:, None]
             return averages, error, error * (np.exp(log_a) - np.exp(log_mean)[:, None])
 
-        def is_too_small(log_mean: Floats) -> Floats:
+        def is_too_small(log_mean: Floats) -> Mask:
             excess = answer(log_mean)[2]
             return np.sum(excess / (1 + excess), axis=1) > 0
 

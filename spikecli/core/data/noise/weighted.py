@@ -17,6 +17,8 @@ from spikecli.core.types import Floats
 
 _SPARSE_SHARE = 0.04
 """Below this share of gaps, sums over them are quicker as sparse products."""
+_FREE = 1e-6
+"""The precision of a row's multiple of a free direction, all of whose columns it may lack."""
 _FLAT, _ROUNDING = 1e-12, 1e-14
 """The precision of a flat prior, and the share of a precision that its subtraction can lose."""
 
@@ -93,7 +95,7 @@ def sweep(
     (row_basis, column_basis), rank = bases, loadings.means.shape[1] - bases[0].shape[1]
     target = _less(z, seen, LowRank(row_basis, loadings.means[:, rank:]))
     loadings = loadings.first(rank)
-    prior = np.append(np.ones(rank), np.full(column_basis.shape[1], _FLAT))
+    prior = np.append(np.ones(rank), np.full(column_basis.shape[1], _FREE))
     scores, by_row, in_column = _regress(target, gaps[0], loadings.beside(column_basis), prior)
     free, scores = LowRank(scores.means[:, rank:], column_basis), scores.first(rank)
 
@@ -156,4 +158,4 @@ def _regress(z: Floats, gaps: Gaps, other: Side, prior: Floats) -> tuple[Side, F
 def _freedom(counts: Floats, own: Floats, others: Floats) -> Floats:
     """An entry keeps the product of what its row's and its column's regressions leave of it."""
     counts = np.maximum(counts, 1)
-    return np.maximum(counts - own, 1e-9) * np.maximum(1 - others / counts, 1e-9)
+    return counts * np.clip(1 - own / counts, 1e-9, 1) * np.clip(1 - others / counts, 1e-9, 1)

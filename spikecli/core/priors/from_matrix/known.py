@@ -10,7 +10,7 @@ import numpy as np
 
 from spikecli.core.priors.from_matrix.product import ProductPrior
 from spikecli.core.priors.from_matrix.protocol import LEAST_VARIANCE, Family, Message
-from spikecli.core.priors.from_matrix.scalar import Histogram, Mixtures
+from spikecli.core.priors.from_matrix.scalar import Histogram, ScalarMixtures
 from spikecli.core.priors.named.separable import Separable
 from spikecli.core.types import Floats
 
@@ -44,7 +44,7 @@ class KnownShape:
         scale = np.sqrt(np.maximum(variance, LEAST_VARIANCE) / (law.rho - law.mean**2))
         rivals = KnownShape(law, scale * np.tile(_START_SCALES, columns)[:, None, None], mean)
         for _ in range(_CHOOSING_STEPS):
-            rivals = rivals._improve(bins)
+            rivals = rivals._em_step(bins)
         _, likelihood = rivals.mixtures.assign(bins)
         best = likelihood.reshape(columns, starts).argmax(1) + starts * np.arange(columns)
         return KnownShape(law, rivals.scale[best], rivals.shift[best])
@@ -52,18 +52,18 @@ class KnownShape:
     def refit(self, message: Message) -> "KnownShape":
         shape, bins = self, Histogram.of(message)
         for _ in range(_REFITTING_STEPS):
-            shape = shape._improve(bins)
+            shape = shape._em_step(bins)
         return shape
 
     @property
-    def mixtures(self) -> Mixtures:
+    def mixtures(self) -> ScalarMixtures:
         weight, mean, variance = np.array(self.law.components, dtype=float).T[..., None]
         means = self.shift + self.scale * (mean - self.law.mean)
         everywhere = np.ones_like(means)
         variances = self.scale**2 * variance
-        return Mixtures(weight * everywhere, means, variances, everywhere, 0 * everywhere)
+        return ScalarMixtures(weight * everywhere, means, variances, everywhere, 0 * everywhere)
 
-    def _improve(self, bins: Histogram) -> "KnownShape":
+    def _em_step(self, bins: Histogram) -> "KnownShape":
         """One step of EM, with Fisher scoring on the shift and the log of the scale."""
         mixtures = self.mixtures
         counts, _ = mixtures.assign(bins)
