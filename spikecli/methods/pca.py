@@ -64,7 +64,7 @@ class Pca(SpectralEstimator[PcaOptions]):
         self, options: PcaOptions, table: Table, whitened: Whitened, context: Context
     ) -> Values:
         fit = principal_components(whitened, options.rank)
-        opening = verdict.components(fit, whitened.count.p_values)
+        opening = verdict.components(fit)
         return components.values(options, table, whitened, fit, opening)
 
     def counts(self, options: PcaOptions) -> bool:

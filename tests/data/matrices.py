@@ -48,6 +48,27 @@ NOISES = {
 }
 
 
+def _two_forms(y, rng):
+    (rows, columns), y = y.shape, y.copy()
+    y[: rows // 2, : columns // 3] = y[rows // 2 :, columns - columns // 3 :] = np.nan
+    return y
+
+
+def _runs(y, rng):
+    width = y.shape[1]
+    return np.where(
+        (np.arange(width) - rng.integers(width, size=(len(y), 1))) % width < 0.3 * width, np.nan, y
+    )
+
+
+def _late_starts(y, rng):
+    starts = rng.integers(0.7 * len(y), size=y.shape[1]) * (rng.random(y.shape[1]) < 0.5)
+    return np.where(np.arange(len(y))[:, None] < starts, np.nan, y)
+
+
+GAPS = {"two forms": _two_forms, "runs": _runs, "late starts": _late_starts}
+
+
 def graph(chances, rng):
     edges = np.triu(rng.random(chances.shape) < chances, 1)
     return (edges | edges.T) * 1.0

@@ -114,6 +114,8 @@ def _learn(options: LearningOptions, table: Table, preparation: Preparation) -> 
     mixture = f"a mixture of {count} Gaussians" if count > 1 else "one Gaussian"
     network = ", and a network that corrects it" if prior.correction else ""
     preparation.say(f"Learned from {len(rows):,} signals: {mixture}{network}")
+    if options.save_prior and options.examples and prior.held_out is not None:
+        preparation.say(f"The saved prior holds {len(prior.held_out):,} of the examples themselves")
     return prior
 
 

@@ -8,9 +8,8 @@ from scipy import sparse
 from spikecli.core.channels.channel import LEAST_RESOLVED_DELTA, Channel
 from spikecli.core.channels.counts import RateChannel
 from spikecli.core.data.analysis import Assumptions
-from spikecli.core.data.estimate.scoring import about_first_fit
+from spikecli.core.data.estimate.scoring import about_first_fit, denoise_in_channel
 from spikecli.core.data.whitened import Whitened
-from spikecli.core.extensive import ep
 from spikecli.core.types import Floats, Schedule
 from spikecli.errors import InputError
 from spikecli.files.result import Array, Values
@@ -151,7 +150,7 @@ def described(options: Options, values: Values) -> Values:
 def denoised(options: RieOptions, table: Table, symmetric: bool) -> Values:
     """`rie` in additive noise of a known size. At large rank, entries are too strong to score."""
     schedule = Schedule(options.max_iter, options.tol, options.damping)
-    result = ep.in_additive_noise(table.dense, channel_of(options), symmetric, schedule)
+    estimate, result = denoise_in_channel(table.dense, channel_of(options), symmetric, schedule)
     if result.status == "diverged":
         raise ArithmeticError(
             f"ep diverged, so the matrix does not fit {options.channel} noise at this delta. "
@@ -172,7 +171,7 @@ def denoised(options: RieOptions, table: Table, symmetric: bool) -> Values:
         "model": "wigner" if symmetric else "wishart",
         "delta": options.delta,
         "estimated_mse": result.variance,
-        "estimate": Array(("row", "column"), result.estimate),
+        "estimate": Array(("row", "column"), estimate),
     }
 
 

@@ -113,7 +113,7 @@ def clean(options: RieOptions, context: Context) -> Values:
     if options.counts_components:
         fit = principal_components(whitened, options.rank)
         values |= report.component_values(options, table, fit)
-        sentences += verdict.components(fit, whitened.count.p_values)
+        sentences += verdict.components(fit)
         findings = fit.findings
     if not covariance:
         sentences.append(channels.noise_sentence(options, whitened))

@@ -70,7 +70,7 @@ def kind(structure: Structure | None) -> str | None:
 def analyse(options: AmpOptions, table: Table, whitened: Whitened) -> Values:
     given = priors(options)
     learned = learned_components(whitened, options.rank, *given, options.seed, step_limit(options))
-    opening = verdict.components(learned.fit, whitened.count.p_values)
+    opening = verdict.components(learned.fit)
     opening += _sentences(options, whitened, learned)
     values = components.values(options, table, whitened, learned.fit, opening)
     values |= progress(learned) | {

@@ -6,17 +6,13 @@ import numpy as np
 
 from spikecli.core.data.estimate.fit import Fit
 from spikecli.core.data.findings import Finding
-from spikecli.core.data.rank.counting import level
 from spikecli.core.data.whitened import Whitened
-from spikecli.core.types import Floats
 from spikecli.files.table import Table
 
 _MOST_NAMED, _MOST_RELATIONS = 5, 10
 _LEAST_P_VALUE = 1e-3
 """Below it, a p-value is an extrapolation from the simulated null."""
 _UNEVEN = 2
-_BORDERLINE = 2.5
-"""A p-value moves by up to this factor with the random signs, as that of the wines' PC5 does."""
 
 
 def count(number: int, noun: str) -> str:
@@ -27,14 +23,14 @@ def p_value(value: float) -> str:
     return f"p < {_LEAST_P_VALUE:g}" if value < _LEAST_P_VALUE else f"p = {value:.2g}"
 
 
-def components(fit: Fit, p_values: Floats) -> list[str]:
-    """How many components there are, for a method that looks for any, with the count's tests."""
+def components(fit: Fit) -> list[str]:
+    """How many components there are, for a method that looks for any."""
     found, clear, chance = fit.found, fit.clear, p_value(fit.statistics.p_values[0])
     if not found:
         return [
             f"No component stands above independent noise ({chance}). The scores and loadings are "
             "those of the leading directions, which may be noise alone.",
-            *_borderline(p_values, found),
+            *_borderline(fit),
         ]
     keep = f"Keep {count(fit.parallel, 'component') if fit.parallel else 'no component'}"
     above = f"{count(found, 'component')} stand{'s' * (found == 1)} above independent noise"
@@ -48,16 +44,14 @@ def components(fit: Fit, p_values: Floats) -> list[str]:
             f"the spectrum. {rest} may be weak signal, or noise that is correlated between "
             "entries: one matrix cannot tell which."
         )
-    return [f"{keep}, by parallel analysis.", above, *_borderline(p_values, found)]
+    return [f"{keep}, by parallel analysis.", above, *_borderline(fit)]
 
 
-def _borderline(p_values: Floats, found: int) -> list[str]:
-    """Of the last component that passed, and of the first that did not."""
+def _borderline(fit: Fit) -> list[str]:
     return [
-        f"PC{index + 1} is borderline ({p_value(chance)}, at a level of {level(index):g}), so "
-        f"another sample may {'not ' * (index < found)}show it."
-        for index, chance in enumerate(p_values[: found + 1])
-        if index >= found - 1 and 1 / _BORDERLINE < chance / level(index) < _BORDERLINE
+        f"PC{index + 1} is borderline ({p_value(chance)}, at a level of {level:g}), so another "
+        f"sample may {'not ' * (index < fit.found)}show it."
+        for index, chance, level in fit.borderline
     ]
 
 

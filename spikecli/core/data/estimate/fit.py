@@ -41,6 +41,7 @@ class Fit:
     found: int
     clear: int
     parallel: int
+    borderline: list[tuple[int, float, float]]
     scores: Floats
     loadings: Floats
     column_scale: Floats
@@ -137,6 +138,7 @@ def make_fit(
         found,
         min(whitened.count.clear, found),
         min(whitened.parallel, found),
+        whitened.count.borderline,
         prepared.rows.expand(plain.left * matrix.row_sd[:, None]) * norms,
         loadings.T,
         column_scale(whitened),

@@ -15,7 +15,11 @@ import numpy as np
 from spikecli.core.channels.channel import Channel
 from spikecli.core.data.analysis import Assumptions, analyse
 from spikecli.core.data.estimate.pca import principal_components
-from spikecli.core.types import Floats
+from spikecli.core.data.screen.prepare import prepare
+from spikecli.core.extensive import ep
+from spikecli.core.linalg.iteration import IterationResult
+from spikecli.core.matrix.entries import DenseEntries
+from spikecli.core.types import Floats, Schedule
 
 _SAMPLE = 100_000
 """Residuals from which the noise's scale is measured."""
@@ -49,3 +53,15 @@ def _likeliest_scale(residual: Floats, channel: Channel) -> float:
         return -float(at_scale.log_likelihood(sample / size, np.zeros(1)).mean())
 
     return size * float(np.exp(minimize_scalar(loss, bounds=(-5, 5), method="bounded").x))
+
+
+def denoise_in_channel(
+    values: Floats, channel: Channel, symmetric: bool, schedule: Schedule
+) -> tuple[Floats, IterationResult[ep.State]]:
+    """By expectation propagation, in additive noise of a known size. What is set aside stays."""
+    prepared = prepare(DenseEntries(values), symmetric, center=False, white=True)
+    unit = prepared.columns.unit
+    given = np.where(prepared.seen, prepared.array * unit, np.nan)
+    result = ep.in_additive_noise(given, channel, symmetric, schedule)
+    estimate = result.estimate / unit
+    return prepared.restore_matrix(estimate, estimate.mean(axis=0) * (not symmetric)), result

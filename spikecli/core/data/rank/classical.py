@@ -12,7 +12,7 @@ from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.linalg.low_rank import project_out
 from spikecli.core.matrix.scaled import Baseline, Scaled
 from spikecli.core.rmt.bulk import BulkLaw
-from spikecli.core.rmt.outliers import squared_cosine
+from spikecli.core.rmt.outliers import bulk_edge, edge_scatter, squared_cosine
 from spikecli.core.types import Floats
 
 _SHUFFLES, _MOST_SHUFFLED = 20, 100_000
@@ -96,5 +96,5 @@ def _large_limits(rows: int, columns: int, count: int) -> Floats:
     """The quantiles of Marchenko and Pastur's law, raised by the scatter of its edge."""
     shorter, longer = sorted((rows, columns))
     values = BulkLaw(shorter / longer).quantile(1 - np.arange(count) / shorter)
-    scatter = (rows**-0.5 + columns**-0.5) ** (1 / 3) / (rows**0.5 + columns**0.5)
+    scatter = edge_scatter(rows, columns) / bulk_edge(rows, columns)
     return values**2 * longer / rows * (1 + _TRACY_WIDOM_95 * scatter)

@@ -16,7 +16,7 @@ from spikecli.core.linalg.lanczos import ritz_values
 from spikecli.core.linalg.low_rank import Triplets, project_out
 from spikecli.core.matrix.difference import SparseDifference, minus
 from spikecli.core.matrix.sparse import SparseMatrix, random_signs
-from spikecli.core.rmt.outliers import bulk_edge
+from spikecli.core.rmt.outliers import bulk_edge, edge_scatter
 from spikecli.core.types import Floats
 
 FIRST_LEVEL, LATER_LEVEL = 0.05, 0.01
@@ -77,7 +77,7 @@ def test_residual(
     tops = _top_shares(spectrum, fit, slopes, rng)
     rows, columns = (side - rank for side in matrix.x.shape)
     edge = bulk_edge(rows, columns)
-    unit = (rows**-0.5 + columns**-0.5) ** (1 / 3) / edge
+    unit = edge_scatter(rows, columns) / edge
     # A symmetric matrix has two edges, each of which scatters further than a singular value's.
     scatter = _TRACY_WIDOM_SD * unit * 2 ** (spectrum.symmetric / 3)
     if not few_draws:

@@ -18,6 +18,8 @@ from spikecli.core.linalg.low_rank import LowRank
 from spikecli.core.rmt.outliers import bulk_edge
 from spikecli.core.types import Floats
 
+_BORDERLINE = 2.5
+"""A p-value moves by up to this factor with the random signs, as that of the wines' PC5 does."""
 _PLAIN_GAP = 1.1
 """In a large matrix, values in this ratio are far apart under any fitted scales."""
 _TINY_RANK = 3
@@ -43,6 +45,14 @@ class Count(NamedTuple):
     def is_definite(self) -> bool:
         """Whether the components end, and are not the top of a continuum."""
         return self.found - self.clear <= counting.MOST_UNCLEAR
+
+    @property
+    def borderline(self) -> list[tuple[int, float, float]]:
+        """The place, p-value and level of the last component that passed and of the first that did
+        not, if those are close."""
+        places = range(max(self.found - 1, 0), min(self.found + 1, len(self.p_values)))
+        tests = [(place, self.p_values[place], float(counting.level(place))) for place in places]
+        return [test for test in tests if 1 / _BORDERLINE < test[1] / test[2] < _BORDERLINE]
 
 
 class _Earlier(NamedTuple):

@@ -68,7 +68,8 @@ def _outermost(values: Any) -> list[GapCode]:
         columns = np.flatnonzero((ends == value).any(axis=0))
         widths = _widths_outside(value, entries.sample[:, columns])
         is_sure = bool(_NINES.fullmatch(f"{value:g}") or (value and widths > _FAR))
-        if widths >= 1 and (is_sure or len(columns) > 1):
+        is_possible = len(columns) > 1 and 2 * count < entries.counts[columns].sum()
+        if widths >= 1 and (is_sure or is_possible):
             codes.append(GapCode(float(value), columns, int(count), is_sure))
     return codes
 

@@ -109,7 +109,8 @@ def _candidates(z: Floats, allowed: Floats) -> list[tuple[int, Floats]]:
     gaps = np.isnan(z).sum(axis=1)
     partial = np.flatnonzero((gaps > 0) & (gaps <= _MOST_GAPS))
     partial = partial[np.argsort(gaps[partial], kind="stable")[:_MOST_ROWS]]
-    if np.sum(gaps == 0) + len(partial) < z.shape[1] + SPARE_ROWS:
+    # Unless a pair of columns shares more rows than there are columns, EM finds relations in noise.
+    if np.sum(gaps == 0) + np.sum((1 - gaps[partial] / z.shape[1]) ** 2) < z.shape[1] + SPARE_ROWS:
         return []
     covariance = _covariance(z[gaps == 0], z[partial])
     covariance += np.diag(np.diag(covariance) < _ARITHMETIC)  # a constant is in no relation

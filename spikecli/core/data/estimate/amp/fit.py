@@ -30,9 +30,8 @@ from spikecli.core.types import Floats
 
 MAX_STEPS = 30
 """AMP usually settles in under ten steps, and gains nothing after this many."""
-_MOST_LEARNED, _LEADING = 20, 12
-"""The joint prior's cost grows as the square of the rank, and takes many seconds by the first.
-Of more components than that, only the leading ones are learned."""
+_MOST_LEARNED = 20
+"""The leading components that are learned. The joint prior's cost grows as their square."""
 _TRUSTED_COLOUR, _TRUSTED_CORRELATION = 0.25, 0.08
 """Beyond either, intervals cover too little. Shared noise leaks each entry of a factor into its
 neighbours, which the Onsager term of independent noise does not take back."""
@@ -159,7 +158,7 @@ def _learnable(start: Start, given: bool) -> int:
     components = start.components
     # Within the bulk a singular vector is noise, and so would be a prior fitted to it.
     count = min(components.outliers, len(components.left) // 2, len(components.right) // 2)
-    count = count if count <= _MOST_LEARNED else _LEADING
+    count = min(count, _MOST_LEARNED)
     if given:
         return max(count, 1)
     return 0 if start.noise_free or start.colour > _LEARNABLE_COLOUR else count
