@@ -10,7 +10,7 @@ from spikecli.core.data.estimate.amp.search import Clusters, Given
 from spikecli.core.data.estimate.fit import Fit
 from spikecli.core.data.estimate.guided import run_amp
 from spikecli.core.data.estimate.learned import Learned, learned_components
-from spikecli.core.data.new_rows.projection import PosteriorScores, Projection
+from spikecli.core.data.new_rows import PosteriorScores, Projection
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.ensembles.network import Network, without_layers
 from spikecli.core.priors.from_examples.selection import learn_prior

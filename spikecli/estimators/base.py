@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from spikecli.core.data.analysis import Assumptions, analyse
 from spikecli.core.data.findings import Finding
-from spikecli.core.data.new_rows.columns import ColumnMap
+from spikecli.core.data.new_rows import ColumnMap
 from spikecli.core.data.screen.codes import take_codes
 from spikecli.core.data.screen.prepare import LEAST_COLUMNS, LEAST_ROWS
 from spikecli.core.data.whitened import Whitened
@@ -31,6 +31,27 @@ class TableEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the noise and the components.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The table, with NaN in its gaps.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        self._fit(X)
+        return self
+
+    def _fit(self, X: Any) -> Any:
+        raise NotImplementedError
 
     def _training_rows(self, X: Any) -> Any:
         """An array, or a sparse matrix."""

@@ -2,7 +2,7 @@
 
 import warnings
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -10,8 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, check_random_state
 
 from spikecli.core.data.estimate.fit import Fit
-from spikecli.core.data.new_rows.columns import ColumnMap
-from spikecli.core.data.new_rows.projection import PosteriorScores, Projection
+from spikecli.core.data.new_rows import ColumnMap, PosteriorScores, Projection
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.types import Floats, Status
 from spikecli.estimators.base import TableEstimator
@@ -24,24 +23,6 @@ class ComponentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Tabl
     """A transformer from rows to their scores."""
 
     _scorer: Projection | PosteriorScores
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit the noise and the components.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The table, with NaN in its gaps.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
-        """
-        self._fit(X)
-        return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
         """Fit, and return the scores of the rows of `X`, exactly as the command gives them.

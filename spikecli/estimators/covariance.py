@@ -1,6 +1,6 @@
 """`CleanCovariance`: the command `rie` with the target `covariance`, as a covariance estimator."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.covariance import EmpiricalCovariance
@@ -68,21 +68,7 @@ class CleanCovariance(TableEstimator, EmpiricalCovariance):
         self.noise = noise
         self.missing = missing
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Estimate the covariance.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The table, with NaN in its gaps.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
-        """
+    def _fit(self, X: Any) -> None:
         whitened = self._whiten(self._training_rows(X), True, None, merge_columns=False)
         # The covariance is about the plain means, and not those that the noise model weights.
         prepared = whitened.prepared
@@ -93,7 +79,6 @@ class CleanCovariance(TableEstimator, EmpiricalCovariance):
         sd = np.sqrt(np.diag(self.covariance_))
         precision = np.linalg.inv(self.correlation_) / np.outer(sd, sd)
         self.precision_ = (precision + precision.T) / 2
-        return self
 
     @property
     def correlation_(self) -> Floats:

@@ -1,14 +1,13 @@
 """`Denoiser`: the command `rie` as a transformer."""
 
-from typing import Any, Self, get_args
+from typing import Any, get_args
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from spikecli.core.data.estimate.denoise import Target, denoise
-from spikecli.core.data.new_rows.columns import ColumnMap
-from spikecli.core.data.new_rows.row_denoising import RowShrinker
+from spikecli.core.data.new_rows import ColumnMap, RowShrinker
 from spikecli.core.linalg.low_rank import Factored
 from spikecli.core.types import Floats
 from spikecli.estimators.base import TableEstimator
@@ -89,24 +88,6 @@ class Denoiser(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         self.delta = delta
         self.center = center
         self.missing = missing
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit the noise, and the map from a row to its estimate.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The table, with NaN in its gaps.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
-        """
-        self._fit(X)
-        return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
         """Fit, and return the denoised table, exactly as the command gives it.

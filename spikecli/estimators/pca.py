@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from spikecli.core.data.estimate.fit import Fit
 from spikecli.core.data.estimate.guided import run_lamp
 from spikecli.core.data.estimate.pca import principal_components
-from spikecli.core.data.new_rows.projection import Projection, RowDensity, restoring_patterns
+from spikecli.core.data.new_rows import Projection, RowDensity, restoring_patterns
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.ensembles.network import Network
 from spikecli.core.priors.from_examples.mixture_fit import fit_gaussian

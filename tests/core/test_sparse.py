@@ -12,9 +12,8 @@ from threadpoolctl import threadpool_limits
 from spikecli.core.linalg.low_rank import LowRank
 from spikecli.core.matrix.difference import Difference
 from spikecli.core.matrix.entries import DenseEntries
-from spikecli.core.matrix.moments import Moments
 from spikecli.core.matrix.sparse import SparseMatrix, as_float_csr
-from spikecli.core.matrix.sparse_entries import SparseEntries
+from spikecli.core.matrix.sparse_entries import Moments, SparseEntries
 
 seeds = st.integers(0, 2**32)
 

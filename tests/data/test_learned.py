@@ -13,8 +13,7 @@ import spikecli
 from spikecli.core.data.analysis import Assumptions, analyse
 from spikecli.core.data.estimate.amp.search import Clusters
 from spikecli.core.data.estimate.learned import learned_components
-from spikecli.core.data.new_rows.columns import ColumnMap
-from spikecli.core.data.new_rows.projection import PosteriorScores
+from spikecli.core.data.new_rows import ColumnMap, PosteriorScores
 from spikecli.core.rmt.decomposition import Decomposition
 from spikecli.errors import InputError
 from spikecli.plots.figure import draw_figure

@@ -281,3 +281,24 @@ def as_float_csr(matrix: Any) -> Any:
 def random_signs(count: int, rng: np.random.Generator) -> Floats:
     bits = np.unpackbits(np.frombuffer(rng.bytes(count // 8 + 1), np.uint8), count=count)
     return 1 - 2 * bits.view(np.int8)
+
+
+def cleared(x: Matrix, rows: Floats, columns: Floats) -> Matrix:
+    """A matrix like x that `patched` may change at these cells."""
+    return x.overwritten(rows, columns, 0) if isinstance(x, SparseMatrix) else x.copy()
+
+
+def patched(x: Matrix, rows: Floats, columns: Floats, values: Floats) -> Matrix:
+    """x with these values at these cells. An array is changed in place."""
+    if isinstance(x, SparseMatrix):
+        return x.patched(rows, columns, values)
+    x[rows, columns] = values
+    return x
+
+
+def column_sizes(x: Matrix) -> tuple[Floats, Floats]:
+    """The number of non-zeros in each column, and their sum of squares."""
+    if not isinstance(x, SparseMatrix):
+        return np.sum(x != 0, axis=0), np.einsum("ij,ij->j", x, x)
+    ones, non_zero = np.ones(len(x)), x.mapped(lambda values: 1.0 * (values != 0), 0)
+    return non_zero.T @ ones, x.mapped(np.square, 2).T @ ones

@@ -1,8 +1,10 @@
 """The entries of a large sparse matrix, of which only the stored ones are ever visited."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from math import comb
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +13,7 @@ from spikecli.core.linalg.threads import in_threads
 from spikecli.core.matrix import entries
 from spikecli.core.matrix.difference import Cells
 from spikecli.core.matrix.entries import CellTest, CellValues, Entries, RobustScale, Standardised
-from spikecli.core.matrix.sparse import Block, SparseMatrix
+from spikecli.core.matrix.sparse import Block, Matrix, SparseMatrix
 from spikecli.core.types import Floats
 
 _LEAST_SAMPLE_ROWS = 5
@@ -21,6 +23,14 @@ _ENTRY_SHARE = 0.25
 """One of m non-zeros has the size √(rows/m) once its column is standardised. Beyond this share of
 the noise's edge, two that meet by chance make a component, or hide one by raising the null."""
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+_RESOLVED = 1e-6
+"""A column's least variance over its mean square, at which a fourth power keeps four digits."""
+_POWERS: tuple[Callable[[Floats], Floats], ...] = (
+    lambda x: x,
+    np.square,
+    lambda x: np.square(x) * x,
+    lambda x: np.square(np.square(x)),
+)
 
 
 @dataclass(frozen=True)
@@ -145,3 +155,33 @@ def _medians(groups: Floats, values: Floats, count: int) -> Floats:
     sizes = np.bincount(groups, minlength=count)
     starts = np.cumsum(sizes) - sizes
     return (ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2 * (sizes > 0)
+
+
+class Moments(NamedTuple):
+    """Of the standardised entries, zeros included: the columns' mean squared `skewness`, and each
+    row's (Σz²)²/Σz⁴, the number of equal entries that would make up its sum of squares."""
+
+    skewness: float
+    row_evenness: Floats
+
+    @staticmethod
+    def of(x: Matrix) -> "Moments | None":
+        """By the binomial theorem, from products with the powers of x. An array needs none, since
+        its residuals can be formed."""
+        if not isinstance(x, SparseMatrix):
+            return None
+        powers = [x.mapped(power, degree + 1) for degree, power in enumerate(_POWERS)]
+        mean, second, third = (power.T @ np.full(len(x), 1 / len(x)) for power in powers[:3])
+        variance = np.maximum(second - mean**2, _RESOLVED * second)
+        skewness = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
+
+        sums = np.zeros((len(x), 2))
+        for degree in range(5):
+            terms = [
+                comb(order, degree) * (-mean) ** max(order - degree, 0) / variance ** (order / 2)
+                for order in (2, 4)
+            ]
+            weights = np.column_stack(terms)
+            sums += powers[degree - 1] @ weights if degree else weights.sum(axis=0)
+        squares, fourths = np.abs(sums.T)
+        return Moments(float(np.mean(skewness**2)), squares**2 / (fourths + 1e-300))

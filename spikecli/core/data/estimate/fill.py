@@ -4,6 +4,7 @@ The factor fit is the better at low rank, and the regression where the spectrum 
 observed entries are hidden to choose the penalty and the blend.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,6 @@ from spikecli.core.data.noise.fit import fit_noise, signal_of
 from spikecli.core.data.rank.spectrum import WholeSpectrum
 from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.data.whitened import Whitened
-from spikecli.core.linalg.conjugate import conjugate_gradient_steps
 from spikecli.core.linalg.low_rank import LowRank
 from spikecli.core.matrix.scaled import Scaled
 from spikecli.core.types import Floats
@@ -31,6 +31,8 @@ _SIGNIFICANCE = 3
 """Standard errors by which they must help. In columns of different units they never do."""
 _EM_STEPS = 30
 _TINY = 1e-300
+_STEPS, _REDUCTION = 6, 1e-3
+"""Of conjugate gradients. Each call goes on from the last, so it need only make headway."""
 
 
 class Filled(NamedTuple):
@@ -160,7 +162,7 @@ def _regress(given: Floats, seen: Floats, penalty: float, centre: bool) -> Float
             return gaps * _centred(change @ inverse if tall else inverse @ change, centre)
 
         diagonal = np.diag(inverse) if tall else np.diag(inverse)[:, None]
-        z = conjugate_gradient_steps(gradient, z, -gradient(z), diagonal)
+        z = _conjugate_gradient_steps(gradient, z, -gradient(z), diagonal)
     return np.where(seen, given, z)
 
 
@@ -220,3 +222,25 @@ def _effects(values: Floats) -> LowRank:
         ridges[side] = noise / np.mean(effects[side] ** 2 + noise / precision)
     rows, columns = (np.column_stack([each, np.ones(len(each))]) for each in effects)
     return LowRank(rows, columns[:, ::-1] + [0, mean])
+
+
+def _conjugate_gradient_steps(
+    product: Callable[[Floats], Floats], x: Floats, residual: Floats, diagonal: Floats
+) -> Floats:
+    """A few steps from the array `x`, preconditioned by `diagonal`."""
+
+    def dot(first: Floats, second: Floats) -> Floats:
+        return np.asarray(np.vdot(first, second) + np.finfo(x.dtype).tiny)
+
+    direction = residual / diagonal
+    size = initial = dot(residual, direction)
+    for _ in range(_STEPS):
+        image = product(direction)
+        length = size / dot(direction, image)
+        x, residual = x + length * direction, residual - length * image
+        scaled = residual / diagonal
+        size, before = dot(residual, scaled), size
+        if size < _REDUCTION * initial:
+            break
+        direction = scaled + size / before * direction
+    return x

@@ -4,32 +4,27 @@ Noise is the part of a matrix that is independent from entry to entry. All else 
 """
 
 from dataclasses import dataclass, replace
-from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.data.noise import weighted
+from spikecli.core.data.noise.factors import SubspaceFactors, WeightedFactors
 from spikecli.core.data.noise.likelihood import Likelihood, choose_likelihood
 from spikecli.core.data.noise.residual import Residual
 from spikecli.core.data.noise.scales import (
+    NO_SPARSE_COLUMNS,
     ROUNDING,
     RowRule,
     Scales,
-    above_floor,
+    SparseColumns,
     fit_level,
     fit_scales,
 )
-from spikecli.core.data.noise.sparse_columns import NO_SPARSE_COLUMNS, SparseColumns
 from spikecli.core.data.screen.prepared import Prepared
-from spikecli.core.linalg.anderson import AndersonMixing
 from spikecli.core.linalg.low_rank import LowRank
-from spikecli.core.matrix.difference import Cells, Difference
 from spikecli.core.matrix.entries import sample_step
-from spikecli.core.matrix.moments import Moments
 from spikecli.core.matrix.scaled import Scaled
-from spikecli.core.matrix.sparse import Matrix, SparseMatrix
-from spikecli.core.rmt.outliers import shrinkage_factor
+from spikecli.core.matrix.sparse import Matrix
+from spikecli.core.matrix.sparse_entries import Moments
 from spikecli.core.types import Floats
 
 _LEAST_STEPS = 3
@@ -90,7 +85,7 @@ class NoiseFit:
             LowRank.zero(*prepared.shape),
             x,
             SparseColumns.of(x, prepared.column_counts) if has_columns else NO_SPARSE_COLUMNS,
-            Moments.of(x) if isinstance(x, SparseMatrix) else None,
+            Moments.of(x),
         )
 
     def rearranged(self, order: Floats, signs: Floats) -> "NoiseFit":
@@ -104,73 +99,71 @@ class NoiseFit:
         )
 
 
-class _Step(NamedTuple):
-    fitted: LowRank
-    residual: Residual
-
-
 def fit_noise(prepared: Prepared, noise: NoiseFit, start: LowRank) -> NoiseFit:
     """Settle the model at the rank of `start`, a guess at the components in the units of x."""
-    x, is_whole = prepared.x, prepared.plan.route == "whole"
-    fitter = (_Weighted if is_whole else _Subspace)(prepared, noise, start)
-    # A variance is known only as well as the non-zeros behind it allow.
-    evenness = noise.moments.row_evenness.mean() / x.shape[1] if noise.moments else 1
-    telling_rows, visible = len(x) * min(3 * evenness, 1), (x.shape[1] / len(x)) ** 0.5
-    may_choose, centre = noise.leverage < _MOST_LEVERAGE, None
-    for step in count(1):
-        old, likelihood, data, slopes = noise, noise.likelihood, x, None
+    factors: WeightedFactors | SubspaceFactors = (
+        WeightedFactors(prepared, start, noise.scales.rows)
+        if prepared.plan.route == "whole"
+        else SubspaceFactors(prepared, start, noise.moments)
+    )
+    may_hasten = noise.is_free and not prepared.symmetric
+    may_choose, centre, step = noise.leverage < _MOST_LEVERAGE, None, 0
+    while step := step + 1:
+        old, likelihood, data, slopes = noise, noise.likelihood, prepared.x, None
         if step <= _LEAST_STEPS and may_choose and not likelihood.is_final:
             likelihood = _choose_likelihood(prepared, old)
         if likelihood.has_heavy_tails:
             # Weights about the newest fit alone oscillate.
-            centre = (
-                old.fitted.to_array() if centre is None else (centre + old.fitted.to_array()) / 2
-            )
+            newest = old.fitted.to_array()
+            centre = newest if centre is None else (centre + newest) / 2
             likelihood, data, slopes = likelihood.working(
-                x - centre, prepared.seen, old.scales.rows, prepared.floor
+                prepared.array - centre, prepared.seen, old.scales.rows, prepared.floor
             )
             data += centre
-        data = fitter.complete(data, old.fitted)
-        fitted, residual = fitter.step(data, old.scales)
-        unused = residual.column_freedom / residual.column_counts
-        if old.is_free:
-            scales, rule = fit_scales(residual, old.scales, prepared.symmetric, old.sparse_columns)
-        else:
-            scales, rule = fit_level(residual, old.scales, prepared.symmetric), None
-        change = np.log(scales.columns / old.scales.columns)
-        noise = replace(
-            old,
-            scales=scales,
-            likelihood=likelihood,
-            fitted=fitted,
-            data=data,
-            slopes=slopes,
-            row_rule=rule,
-            variance=residual.variance(*scales),
-            leverage=float(1 - np.average(unused, weights=residual.column_counts)),
-        )
+        data, fitted, residual = factors.step(data, old.fitted, old.scales)
+        noise = replace(old, likelihood=likelihood, fitted=fitted, data=data, slopes=slopes)
+        noise = _rescaled(prepared, noise, residual)
         del residual  # as large as the matrix, and the next step makes another
+        change = np.log(noise.scales.columns / old.scales.columns)
+        if step >= (limit := _step_limit(prepared, old, noise, change)):
+            break
+        if may_hasten and step >= _LEAST_STEPS and isinstance(factors, WeightedFactors):
+            noise = replace(noise, scales=factors.hastened(noise.scales))
+    return replace(noise, drift=float(np.abs(change).max()) * (limit == _MOST_STEPS))
 
-        moves = prepared.has_gaps or likelihood.has_heavy_tails
-        moved = _distance(fitted, old.fitted, scales) if moves else 0
-        is_settled = np.mean(change**2) < _SETTLED_SCALES**2 / (2 * telling_rows)
-        limit = _MOST_STEPS if np.abs(change).max() > _VISIBLE_CHANGE * visible else _USUAL_STEPS
-        if is_whole and prepared.has_gaps and moved > _SETTLED_FIT:
-            limit = _MOST_STEPS
-        if np.median(change) < -_FALLING:
-            limit = _MOST_FALLING_STEPS
-        if is_settled and moved < _SETTLED_FIT:
-            limit = _LEAST_STEPS if is_whole else _LEAST_STEPS - 1
-        if step >= limit:
-            return replace(noise, drift=float(np.abs(change).max()) * (limit == _MOST_STEPS))
-        if (
-            isinstance(fitter, _Weighted)
-            and step >= _LEAST_STEPS
-            and not prepared.symmetric
-            and old.is_free
-        ):
-            noise = replace(noise, scales=fitter.hastened(scales))
-    raise AssertionError
+
+def _rescaled(prepared: Prepared, noise: NoiseFit, residual: Residual) -> NoiseFit:
+    if noise.is_free:
+        scales, rule = fit_scales(
+            residual, noise.scales, prepared.symmetric, prepared.floor, noise.sparse_columns
+        )
+    else:
+        scales, rule = fit_level(residual, noise.scales, prepared.symmetric), None
+    used = float(1 - residual.column_freedom.sum() / residual.column_counts.sum())
+    return replace(
+        noise, scales=scales, row_rule=rule, variance=residual.variance(*scales), leverage=used
+    )
+
+
+def _step_limit(prepared: Prepared, old: NoiseFit, new: NoiseFit, change: Floats) -> int:
+    """The steps that a fit is worth, by the last one's `change` of the columns' log sds."""
+    (height, width), is_whole = prepared.shape, prepared.plan.route == "whole"
+    # A variance is known only as well as the non-zeros behind it allow.
+    telling_rows = height * min(
+        3 * new.moments.row_evenness.mean() / width if new.moments else 1, 1
+    )
+    is_moving = prepared.has_gaps or new.likelihood.has_heavy_tails
+    is_moving = is_moving and _distance(new.fitted, old.fitted, new.scales) > _SETTLED_FIT
+    if not is_moving and np.mean(change**2) < _SETTLED_SCALES**2 / (2 * telling_rows):
+        return _LEAST_STEPS if is_whole else _LEAST_STEPS - 1
+    if np.median(change) < -_FALLING:
+        return _MOST_FALLING_STEPS
+    is_visible = np.abs(change).max() > _VISIBLE_CHANGE * (width / height) ** 0.5
+    return (
+        _MOST_STEPS
+        if is_visible or (is_moving and is_whole and prepared.has_gaps)
+        else _USUAL_STEPS
+    )
 
 
 def signal_of(prepared: Prepared, noise: NoiseFit) -> LowRank:
@@ -222,127 +215,3 @@ def _distance(first: LowRank, second: LowRank, scales: Scales) -> float:
     both = (first + LowRank(-second.left, second.right)).scaled(1 / scales.rows, 1 / scales.columns)
     small = np.linalg.qr(both.left, mode="r") @ both.right.T
     return float(np.linalg.norm(small) / (len(both.left) * len(both.right)) ** 0.5)
-
-
-def _with_diagonal(prepared: Prepared) -> Cells:
-    """The gaps and, of a symmetric matrix, the diagonal, which often has a law of its own."""
-    rows, columns = prepared.gaps
-    if not prepared.symmetric:
-        return rows, columns
-    apart, diagonal = rows != columns, np.arange(len(prepared.x))
-    rows, columns = np.append(rows[apart], diagonal), np.append(columns[apart], diagonal)
-    order = np.argsort(rows, kind="stable")
-    return rows[order], columns[order]
-
-
-class _Weighted:
-    """Fits a matrix whole. A symmetric one's diagonal holds the last fit."""
-
-    def __init__(self, prepared: Prepared, old: NoiseFit, start: LowRank) -> None:
-        self._prepared, (row_sd, _) = prepared, old.scales
-        rows, columns = prepared.gaps
-        apart = (rows != columns) | (not prepared.symmetric)
-        self._cells = rows[apart], columns[apart]
-        self._unfitted = _with_diagonal(prepared)
-        self._gaps = weighted.Gaps.of_both_sides(self._cells, prepared.shape)
-        self._seen: Floats | bool = True
-        if apart.any():
-            self._seen = (
-                prepared.seen | np.eye(len(row_sd), dtype=bool)
-                if prepared.symmetric
-                else prepared.seen
-            )
-        sizes = np.sqrt(np.mean((start.left / row_sd[:, None]) ** 2, axis=0))
-        self._loadings, size = start.right * sizes, start.rank + prepared.baseline.rows.shape[1]
-        self._covariances = np.zeros((size, size)), np.zeros((len(self._gaps[1].lines), size, size))
-        self._last, self._mixing = old.fitted, AndersonMixing()
-        self._units: Floats | None = None
-
-    def hastened(self, scales: Scales) -> Scales:
-        """Extrapolate the columns' sds and the loadings, which follow each other slowly where the
-        fit is close to a column. The loadings are measured by the size of each component."""
-        sd, loadings = scales.columns, self._loadings
-        if self._units is None:
-            self._units = np.outer(sd, np.linalg.norm(loadings / sd[:, None], axis=0) + 1)
-            self._units /= len(sd) ** 0.5
-        state = self._mixing.next(np.column_stack([np.log(sd), loadings / self._units]))
-        self._loadings = state[:, 1:] * self._units
-        return Scales(scales.rows, above_floor(np.exp(2 * state[:, 0]), self._prepared.floor))
-
-    def complete(self, data: Matrix, fitted: LowRank) -> Matrix:
-        if not self._prepared.symmetric:
-            return data
-        data = data[:].copy()
-        np.fill_diagonal(data, np.vecdot(fitted.left, fitted.right))
-        return data
-
-    def step(self, data: Matrix, scales: Scales) -> _Step:
-        prepared, (rows, columns) = self._prepared, scales
-        z = data[:] / columns
-        z /= rows[:, None]
-        z[self._cells] = 0
-        bases = prepared.baseline.basis(rows), prepared.baseline.T.basis(columns)
-        means = self._last.right @ (self._last.left.T @ (bases[0] / rows[:, None]))
-        loadings = np.hstack([self._loadings, means]) / columns[:, None]
-        found = weighted.sweep(
-            z, self._seen, self._gaps, bases, weighted.Side(loadings, *self._covariances)
-        )
-        # Turned back to the last loadings, so that successive ones can be compared.
-        rank = self._loadings.shape[1]
-        left, _, right = np.linalg.svd(found.loadings.means[:, :rank].T @ loadings[:, :rank])
-        turn = np.eye(loadings.shape[1])
-        turn[:rank, :rank] = left @ right
-        turned = found.loadings.mixed(turn)
-        self._loadings = turned.means[:, :rank] * columns[:, None]
-        self._covariances = turned.shared, turned.own
-        self._last = fitted = found.fit.scaled(rows, columns)
-        counts = self._gaps[1].counts - prepared.symmetric
-        by_row, by_column = (
-            freedom * (1 - prepared.symmetric / np.maximum(gaps.counts, 2))
-            for freedom, gaps in zip(found[1:3], self._gaps, strict=True)
-        )
-        rest = Difference.of(data, fitted, self._unfitted)
-        return _Step(
-            fitted, Residual(rest, by_row, by_column, np.maximum(counts, 1), floor=prepared.floor)
-        )
-
-
-class _Subspace:
-    """Fits a large matrix by subspace iteration. Its few gaps hold the last fit."""
-
-    def __init__(self, prepared: Prepared, old: NoiseFit, start: LowRank) -> None:
-        self._prepared, self._loadings, self._moments = prepared, start.right, old.moments
-        rows, columns = _with_diagonal(prepared)
-        self._gaps, self._filled = (rows, columns), prepared.x
-        if isinstance(prepared.x, SparseMatrix):
-            self._filled = prepared.x.overwritten(rows, columns, 0)
-        elif rows.size:
-            self._filled = prepared.x.copy()
-
-    def complete(self, data: Matrix, fitted: LowRank) -> Matrix:
-        if not self._gaps[0].size:
-            return data
-        data, values = self._filled if data is self._prepared.x else data, fitted.at(*self._gaps)
-        if isinstance(data, SparseMatrix):
-            if self._prepared.symmetric:
-                values = (values + fitted.T.at(*self._gaps)) / 2
-            return data.patched(*self._gaps, values)
-        data[self._gaps] = values
-        return data
-
-    def step(self, data: Matrix, scales: Scales) -> _Step:
-        z = Scaled(data, *scales, self._prepared.baseline)
-        fit = z.refined(self._loadings / scales.columns[:, None])
-        self._loadings = fit.right * scales.columns[:, None]
-        (rows, columns), (by_row, by_column) = self._gaps, z.freedom(fit)
-        residual = Residual(
-            Difference.of(data, z.unscaled(z.removed + fit.times()), self._gaps),
-            by_row * (by_column.sum() - np.bincount(rows, by_column[columns], len(by_row))) + 1e-9,
-            by_column * (by_row.sum() - np.bincount(columns, by_row[rows], len(by_column))) + 1e-9,
-            len(by_row) - np.bincount(columns, minlength=len(by_column)),
-            self._moments,
-        )
-        height, width = (side - len(fit.values) for side in self._prepared.degrees_of_freedom)
-        sd = max(residual.variance(*scales) ** 0.5, 1e-30)
-        shrunk = fit.times(shrinkage_factor(fit.values / sd, height, width))
-        return _Step(z.unscaled(z.removed + shrunk), residual)

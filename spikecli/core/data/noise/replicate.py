@@ -3,7 +3,7 @@
 import numpy as np
 
 from spikecli.core.data.noise.residual import Residual
-from spikecli.core.data.noise.scales import Scales, fit_level, fit_scales
+from spikecli.core.data.noise.scales import NO_SPARSE_COLUMNS, Scales, fit_level, fit_scales
 from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.matrix.difference import DenseDifference
 from spikecli.core.types import Floats
@@ -39,7 +39,7 @@ def replicate_noise(difference: Floats, prepared: Prepared, shape: Scales | None
     level = fit_level(residual, shape or Scales(*map(np.ones, values.shape)), symmetric)
     if shape is not None:
         return level
-    rows, columns = fit_scales(residual, level, symmetric)[0]
+    rows, columns = fit_scales(residual, level, symmetric, np.zeros(1), NO_SPARSE_COLUMNS)[0]
     # Columns that the two do not both show, or in which they agree, take the typical noise.
     shown = symmetric | (values.any(axis=0) & (freedom > 1))
     return Scales(rows, np.where(shown, columns, np.median(columns[shown])))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from spikecli.core.matrix.difference import DenseDifference, Difference
-from spikecli.core.matrix.moments import Moments
+from spikecli.core.matrix.sparse_entries import Moments
 from spikecli.core.types import Floats
 
 _TINY = 1e-300
@@ -15,8 +15,7 @@ _TINY = 1e-300
 class Residual:
     """Data less fit, 0 in gaps, with each line's degrees of freedom and each column's entries.
 
-    The `moments` of a sparse matrix stand in for the higher ones of its residual. `floor` is the
-    least noise variance of each column.
+    The `moments` of a sparse matrix stand in for the higher ones of its residual.
     """
 
     values: Difference
@@ -24,7 +23,6 @@ class Residual:
     column_freedom: Floats
     column_counts: Floats
     moments: Moments | None = None
-    floor: Floats = field(default_factory=lambda: np.zeros(1))
     _squares: dict[bytes, Floats] = field(default_factory=dict, repr=False)
 
     def column_squares(self, row_sd: Floats) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import digamma, polygamma
 
 from spikecli.core.data.noise.residual import Residual
-from spikecli.core.data.noise.sparse_columns import NO_SPARSE_COLUMNS, SparseColumns
+from spikecli.core.matrix.sparse import Matrix, column_sizes
 from spikecli.core.types import Floats
 
 _BELOW_FLOOR = 4
@@ -22,6 +22,41 @@ ROUNDING = 1e-12
 _SIGNIFICANCE = 2.5
 """Standard errors by which the rows' variances must scatter beyond chance to count as unequal."""
 _TINY = 1e-300
+_UNEXPLAINED = 10
+"""About this many of a column's non-zeros always count as noise, since a fit can match so few."""
+
+
+class SparseColumns(NamedTuple):
+    """Least noise levels for columns that are mostly zero, as those of rare words or genes are.
+
+    Such a column rests on a few entries, and its residual can understate its noise. That makes some
+    rows loud in the whitened matrix, where they hide real components or pass for some.
+
+    `sparsity` rises from 0 for a column that is at most half zeros to 1 for one that is all.
+    `least_squares` is the least sum of squares that a fit is believed to leave in each column.
+    """
+
+    sparsity: Floats
+    least_squares: Floats
+
+    @staticmethod
+    def of(x: Matrix, counts: Floats) -> "SparseColumns":
+        """`counts` are the entries of each column that are not gaps."""
+        non_zeros, squares = column_sizes(x)
+        sparsity = np.maximum(1 - 2 * non_zeros / counts, 0)
+        return SparseColumns(sparsity, sparsity * squares / (1 + non_zeros / _UNEXPLAINED))
+
+    def raised(self, weighted: Floats, plain: Floats) -> Floats:
+        """The `weighted` sums of squares, of rows over their sds, with a floor from the `plain`.
+
+        A loud row is loud by having more non-zeros, not larger ones. So a column whose few entries
+        lie in loud rows is no quieter for that, and weighting lowers its sum only as it does most.
+        """
+        usual = np.mean(weighted / (plain + _TINY))
+        return np.maximum(weighted, self.sparsity * usual * plain)
+
+
+NO_SPARSE_COLUMNS = SparseColumns(np.zeros(1), np.zeros(1))
 
 
 class Scales(NamedTuple):
@@ -57,14 +92,17 @@ def fit_level(residual: Residual, old: Scales, symmetric: bool) -> Scales:
 
 
 def fit_scales(
-    residual: Residual, old: Scales, symmetric: bool, sparse: SparseColumns = NO_SPARSE_COLUMNS
+    residual: Residual, old: Scales, symmetric: bool, floor: Floats, sparse: SparseColumns
 ) -> tuple[Scales, RowRule | None]:
-    """Rows first, against unweighted columns. Alternating the two need not converge."""
+    """Rows first, against unweighted columns. Alternating the two need not converge.
+
+    `floor` is the least variance of each column.
+    """
     if symmetric:
         sd = _row_sd(residual, np.ones_like(old.columns))[0]
         return fit_level(residual, Scales(sd, sd), symmetric), None
     squares = np.maximum(residual.column_squares(np.ones_like(old.rows)), sparse.least_squares)
-    least = residual.floor * residual.column_freedom + (ROUNDING * old.columns) ** 2
+    least = floor * residual.column_freedom + (ROUNDING * old.columns) ** 2
     rows, rule = _row_sd(residual, residual.column_freedom / np.maximum(squares, least))
     if rule:
         rule = rule._replace(trust=_trust_in_rows(residual, old.rows))
@@ -73,7 +111,7 @@ def fit_scales(
     # A flat prior on the variance, without which that of a column can collapse by chance.
     prior = 2 * old.columns**2 * (1 - residual.column_freedom / residual.column_counts)
     variances = (squares + prior) / np.maximum(residual.column_freedom, _least_freedom(residual))
-    return Scales(rows, above_floor(variances, residual.floor)), rule
+    return Scales(rows, above_floor(variances, floor)), rule
 
 
 def above_floor(variances: Floats, floor: Floats) -> Floats:

@@ -85,12 +85,16 @@ class Sweep(NamedTuple):
 
 
 def sweep(
-    z: Floats, seen: Any, gaps: tuple[Gaps, Gaps], bases: tuple[Floats, Floats], loadings: Side
+    z: Floats,
+    seen: Floats | None,
+    gaps: tuple[Gaps, Gaps],
+    bases: tuple[Floats, Floats],
+    loadings: Side,
 ) -> Sweep:
     """Update the scores, and then the `loadings`, of a matrix `z` whose noise has variance 1.
 
-    `z` is 0 where it is not `seen`. Each of the two `bases` has a free multiple in every line of
-    the other side. The last columns of `loadings` are those multiples for the first.
+    All of `z` is `seen` if that is None. Each of the two `bases` has a free multiple in every line
+    of the other side. The last columns of `loadings` are those multiples for the first.
     """
     (row_basis, column_basis), rank = bases, loadings.means.shape[1] - bases[0].shape[1]
     target = _less(z, seen, LowRank(row_basis, loadings.means[:, rank:]))
@@ -120,11 +124,9 @@ def sweep(
     )
 
 
-def _less(z: Floats, seen: Any, part: LowRank) -> Floats:
-    if not part.rank:
-        return z
-    difference = part.subtracted_from(z)
-    return difference if seen is True else np.multiply(difference, seen, out=difference)
+def _less(z: Floats, seen: Floats | None, part: LowRank) -> Floats:
+    difference = part.subtracted_from(z) if part.rank else z
+    return difference if seen is None else difference * seen
 
 
 def _regress(z: Floats, gaps: Gaps, other: Side, prior: Floats) -> tuple[Side, Floats, Floats]:

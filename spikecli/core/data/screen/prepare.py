@@ -6,7 +6,7 @@ import numpy as np
 
 from spikecli.core.data.findings import Code, Finding
 from spikecli.core.data.plan import Plan, make_plan
-from spikecli.core.data.screen import redundancy, relations, wild
+from spikecli.core.data.screen import relations, wild
 from spikecli.core.data.screen.prepared import Columns, Prepared, Selection
 from spikecli.core.data.screen.relations import Relations
 from spikecli.core.data.screen.symmetric import is_graph
@@ -21,6 +21,11 @@ _LEAST_SIZE = 1e-100
 """The variance of a smaller column, times that of its noise, is no float64."""
 _MOST_FLOOR = 1 / 3
 """Of a column's variance. It is what the floor comes to for a fair coin."""
+_LEAST_DIFFERENCES = 4
+"""Rows that are equal by chance have neighbours that differ in fewer places. Copies have none."""
+_PARTS = 16
+"""Two lines are compared by the hashes of so many parts, of which each difference changes one."""
+_MOST_NEIGHBOURS = 2000
 
 
 def prepare(
@@ -130,10 +135,10 @@ def _modelled_lines(
         return rows, columns, offset
     _note(findings, "empty_rows", rows=np.flatnonzero(rows.set_aside))
     part = entries.take(rows.kept, columns.kept)
-    rows, copies = _without_copies(rows, redundancy.originals(part, False), LEAST_ROWS)
+    rows, copies = _without_copies(rows, _originals(part, False), LEAST_ROWS)
     _note(findings, "copied_rows", rows=copies)
     if merge_columns:
-        columns, copies = _without_copies(columns, redundancy.originals(part, True), LEAST_COLUMNS)
+        columns, copies = _without_copies(columns, _originals(part, True), LEAST_COLUMNS)
         _note(findings, "copied_columns", columns=copies)
     return rows, columns, offset
 
@@ -232,3 +237,35 @@ def _is_nearly_symmetric(entries: Entries) -> bool:
     first = np.arange(min(height, 300))
     corner = entries.take(first, first).sample
     return bool(np.mean(np.abs(corner - corner.T)) < 0.05 * np.mean(np.abs(corner - corner.mean())))
+
+
+def _originals(entries: Entries, of_columns: bool) -> Floats:
+    """For each line, the line that stands for it: itself, unless it is a copy of an earlier one.
+
+    Copies share their noise, which would pass for signal.
+    """
+    count, length = entries.shape[::-1] if of_columns else entries.shape
+    if len(np.unique(entries.hashes(1, of_columns))) == count:
+        return np.arange(count)
+    hashes, least = entries.hashes(min(length, _PARTS), of_columns), min(length, _LEAST_DIFFERENCES)
+    _, first, group, counts = np.unique(
+        hashes.sum(axis=1), return_index=True, return_inverse=True, return_counts=True
+    )
+    # A line that differs in fewer places than there are sections agrees in a whole section.
+    hashes = hashes[first]
+    sections = np.array([hashes[:, start::least].sum(axis=1) for start in range(least)])
+    is_alone = np.all([_is_unique(section) for section in sections], axis=0)
+    is_copied = is_alone & (counts > 1)
+    for tried, index in enumerate(np.flatnonzero(~is_alone & (counts > 1))):
+        agrees = (sections == sections[:, [index]]).any(axis=0)
+        agrees[index] = False
+        near = hashes[np.flatnonzero(agrees)[:_MOST_NEIGHBOURS]]
+        is_copied[index] = np.sum(near != hashes[index], axis=1).min() >= least
+        if tried > _MOST_NEIGHBOURS // 10 and 2 * is_copied.sum() < tried:
+            break  # a table of few levels, in which equal lines are the rule
+    return np.where(is_copied[group], first[group], np.arange(count))
+
+
+def _is_unique(values: Floats) -> Floats:
+    _, group, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray(counts[group] == 1)

@@ -1,21 +1,69 @@
-"""Scores of new rows on fitted components, and their likelihood."""
+"""What a fit does to rows that it has not seen. Each record pickles, and holds no matrix."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from spikecli.core.data.estimate.amp.new_rows import RowDenoiser
+from spikecli.core.data.estimate.denoise import Denoised, Kept, spectrum_behind
 from spikecli.core.data.estimate.fit import Fit
 from spikecli.core.data.estimate.learned import Learned
-from spikecli.core.data.new_rows.columns import ColumnMap
+from spikecli.core.data.estimate.pca import SignalMixture, shrinkage_by_line
+from spikecli.core.data.plan import entries_of
+from spikecli.core.data.rank.spectrum import Spectrum, WholeSpectrum
+from spikecli.core.data.rank.unlinked import Unlinked
 from spikecli.core.data.row_model import RowModel
+from spikecli.core.data.screen import wild
+from spikecli.core.data.screen.prepared import Columns
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.linalg.gaussian import UNBOUNDED, SpikedGaussian
 from spikecli.core.linalg.low_rank import project_out
+from spikecli.core.rmt.shrinkage import population_eigenvalues
 from spikecli.core.types import Floats
 
 _DEPENDENT = 1e-9
 """A singular value below this share of the first belongs to a direction that was listed twice."""
+_AXES_PER_ROW = 0.5
+"""Beyond the components found, so many axes are kept. All of a wide table's would be the table."""
+
+
+@dataclass(frozen=True)
+class ColumnMap:
+    """From rows in the user's columns and units to centred rows in those of x.
+
+    A cell outside the `tame` range is wild, and so is one of the fit's own wild `codes` outside the
+    range `observed`.
+    """
+
+    columns: Columns
+    means: Floats
+    tame: tuple[Floats, Floats]
+    observed: tuple[Floats, Floats]
+    codes: Floats
+
+    @staticmethod
+    def of(whitened: Whitened, values: Any) -> "ColumnMap":
+        """`values` is the table that was analysed."""
+        prepared, entries = whitened.prepared, entries_of(values)
+        if (codes := np.unique(prepared.wild.values)).size:
+            entries = entries.with_gaps(prepared.wild.rows, prepared.wild.columns)
+        endless = np.full(values.shape[1], np.inf)
+        tame = (-endless, endless) if whitened.is_white else wild.tame_range(entries)
+        return ColumnMap(prepared.columns, whitened.means, tame, entries.ranges, codes)
+
+    def wild_cells(self, values: Floats) -> Floats:
+        """A mask of the cells that are taken for gaps."""
+        cells = (values < self.tame[0]) | (values > self.tame[1])
+        for row in np.flatnonzero(cells.sum(axis=1) > 1):  # different values bear each other out
+            cells[row] &= not np.ptp(values[row, cells[row]])
+        outside = (values < self.observed[0]) | (values > self.observed[1])
+        return np.asarray(cells | (outside & np.isin(values, self.codes)))
+
+    def deviations(self, values: Floats, keep_wild: bool = False) -> Floats:
+        """The modelled columns less their means, with NaN in the gaps that nothing determines."""
+        values = values if keep_wild else np.where(self.wild_cells(values), np.nan, values)
+        return self.columns.relations.completed(self.columns.standardised(values)) - self.means
 
 
 @dataclass(frozen=True)
@@ -158,3 +206,83 @@ def _axes(whitened: Whitened, fit: Fit) -> Floats:
 def _span(vectors: Floats) -> Floats:
     basis, sizes, _ = np.linalg.svd(vectors, full_matrices=False)
     return basis[:, sizes > _DEPENDENT * sizes[0]]
+
+
+@dataclass(frozen=True)
+class RowShrinker:
+    """The map that took each training row to its estimate, and a law for the gaps.
+
+    A centred row in the units of x, over `sd`, follows the `law`. Its estimate has the share `kept`
+    of its coordinate along each axis of that law, and the components that were found have a
+    further `gains` in each column. Noise gives a coordinate `noise_sd` times the row's sd, from
+    which a `mixture` tells how much signal the row carries. `own` is the share that each column
+    keeps of what this leaves out.
+    """
+
+    columns: ColumnMap
+    rows: RowModel
+    sd: Floats
+    law: SpikedGaussian
+    kept: Floats
+    gains: Floats
+    noise_sd: float
+    mixture: SignalMixture | None
+    own: Floats
+    unlinked: tuple[Unlinked, ...]
+
+    @staticmethod
+    def of(whitened: Whitened, denoised: Denoised, columns: ColumnMap) -> "RowShrinker":
+        unlinked, rows, whitened = whitened.unlinked, RowModel.of(whitened), denoised.completed
+        found, noise_sd = whitened.count.found, whitened.bulk_variance**0.5
+        most = max(int(_AXES_PER_ROW * whitened.prepared.degrees_of_freedom[0]), found, 1)
+        spectrum = spectrum_behind(whitened)
+        shrunk = denoised.shrunk[: most if isinstance(spectrum, WholeSpectrum) else found]
+        left, values, right = signal = spectrum.leading(len(shrunk))
+        gains, mixture = np.ones((len(right), 0)), None
+        if found and not whitened.is_white:
+            gains = shrinkage_by_line(whitened, signal.take(np.s_[:found]))[1]
+            mixture = SignalMixture.fit((left * values / noise_sd)[:, :found] ** 2)
+        unit, law = _cleaned_law(whitened, spectrum, right)
+        kept = np.append(shrunk / (values + 1e-300), np.zeros(len(law.variances) - len(values)))
+        sd = spectrum.matrix.column_sd * unit
+        shrinkage = kept.clip(0, 1), gains, noise_sd / unit, mixture
+        return RowShrinker(columns, rows, sd, law, *shrinkage, denoised.kept.shares, unlinked)
+
+    def denoise(self, values: Floats) -> Floats:
+        """Rows in the user's columns and units, with NaN in their gaps, cleaned and filled."""
+        rows = self.rows.fit(deviations := self.columns.deviations(values))
+        # As in the fit, the factors are the better at low rank, and the regression on every axis
+        # where the spectrum has no end. On real tables their mean is close to the better one.
+        filled = (rows.filled / self.sd + self.law.condition(rows.data / self.sd)[0]) / 2
+        coordinates, found = filled @ self.law.axes, self.gains.shape[1]
+        if self.mixture:
+            leading = coordinates[:, :found]
+            leading *= self.mixture.gains((leading / (self.noise_sd * rows.row_sd[:, None])) ** 2)
+        patterns = self.law.axes * self.kept
+        patterns[:, :found] *= self.gains
+        estimate = np.where(np.isnan(rows.data), filled, coordinates @ patterns.T) * self.sd
+        self.rows.unlink(estimate, deviations, self.unlinked)
+        columns, wild = self.columns.columns, self.columns.wild_cells(values)
+        # A row may show that an end of a column's range was no limit.
+        (low, high), tame = columns.bounds, np.where(wild, np.nan, values)
+        shared = columns.restore(estimate + self.columns.means)
+        shared = shared.clip(np.fmin(low, tame), np.fmax(high, tame))
+        lines, places = np.nonzero(wild)
+        result = Kept(self.own, (lines, places)).restore(values, shared, np.s_[:])
+        columns.reconcile(result, np.isnan(values), self.rows.column_sd)
+        return result
+
+
+def _cleaned_law(
+    whitened: Whitened, spectrum: Spectrum, axes: Floats
+) -> tuple[float, SpikedGaussian]:
+    """The cleaned covariance along the leading `axes`, with its mean along all others as the unit
+    of variance, and the root of that unit. Along what relations leave free it has no bound."""
+    (samples, width), count = whitened.prepared.degrees_of_freedom, axes.shape[1]
+    size = np.linalg.norm(spectrum.values) / (samples * width) ** 0.5
+    cleaned, rest = population_eigenvalues(spectrum.values[::-1] / size, samples, width)
+    variances = np.append(cleaned[::-1], np.full(width - len(cleaned), rest))
+    floor = max(variances[min(count, width - 1) :].mean(), variances[0] / UNBOUNDED)
+    free = spectrum.matrix.column_basis
+    spikes = np.append(np.maximum(variances[:count] / floor - 1, 0), [UNBOUNDED] * free.shape[1])
+    return float(size * floor**0.5), SpikedGaussian(np.hstack([axes, free]), spikes)

@@ -1,1 +1,0 @@
-"""What a fit does to rows that it has not seen."""
