@@ -10,6 +10,7 @@ import json
 import sys
 import tempfile
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -119,6 +120,20 @@ def ratings():
         compare(work, ours("rie", path, 2), (seconds, f"softImpute: {seconds:.1f} s"))
 
 
+def tables():
+    for gaps in 0, 0.1:
+        y = RNG.normal(size=(1000, 10)) @ RNG.normal(size=(10, 100)) + RNG.normal(size=(1000, 100))
+        seconds = best(partial(np.linalg.svd, y, full_matrices=False))
+        with saved(np.where(RNG.random(y.shape) < gaps, np.nan, y)) as path:
+            work = f"`pca`, 1000 x 100, rank 10, {gaps:.0%} gaps"
+            compare(work, ours("pca", path, 3), (seconds, f"an SVD: {seconds:.3f} s"))
+    y = RNG.normal(size=(1_000_000, 2)) @ RNG.normal(size=(2, 5)) + RNG.normal(size=(1_000_000, 5))
+    with saved(y) as path, saved(y[:100_000]) as tenth:
+        seconds, text = ours("pca", tenth, 3)
+        work = "`pca`, 1,000,000 x 5, rank 2"
+        compare(work, ours("pca", path, 2), (seconds, f"a tenth of the rows: {text}"))
+
+
 def small_table():
     y = RNG.standard_normal((300, 2)) @ RNG.standard_normal((2, 25)) + RNG.normal(size=(300, 25))
     with tempfile.TemporaryDirectory() as folder:
@@ -132,4 +147,4 @@ def small_table():
 
 if __name__ == "__main__":
     header("Work", "spikecli", "Peer", "Ratio")
-    run(sparse_counts, many_rows, dense, genotypes, ratings, small_table)
+    run(sparse_counts, many_rows, dense, genotypes, ratings, tables, small_table)

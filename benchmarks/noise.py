@@ -14,23 +14,54 @@ from report import header, row, run
 
 sys.path.append(str(Path(__file__).parent.parent))
 from spikecli.core.data.analysis import Assumptions, analyse
-from tests.data.matrices import NOISES, mse, noisy, pca, planted, product, rie
+from tests.data.matrices import GAPS, NOISES, mse, noisy, pca, planted, product, rie
 
 SHAPES = ((150, 4), (300, 12), (100, 60), (20, 200))
+DRAWS = 200
+MORE_NOISES = {
+    "0 and 1": lambda shape, rng: rng.binomial(1, rng.uniform(0.15, 0.85, shape[1]), shape) * 1.0,
+    "gaps in blocks": lambda shape, rng: GAPS["two forms"](rng.standard_normal(shape), rng),
+    "shares of one": lambda shape, rng: rng.dirichlet(rng.uniform(1, 10, shape[1]), shape[0]),
+}
+
+
+def found(y):
+    return analyse(y, Assumptions()).count.found
 
 
 def false_alarms():
-    """The share of 400 matrices of pure noise in which a component is found."""
+    """The share of matrices of pure noise in which a component is found."""
     header("Noise", *("{} x {}".format(*shape) for shape in SHAPES), "Classical test, 100 x 60")
     rng, rates = np.random.default_rng(0), []
     limit = np.quantile([top_share(rng.standard_normal((100, 60))) for _ in range(4000)], 0.95)
-    for name, noise in NOISES.items():
+    for name, noise in (NOISES | MORE_NOISES).items():
         for shape in SHAPES:
-            counts = [analyse(noise(shape, rng), Assumptions()).count.found for _ in range(400)]
-            rates.append(np.count_nonzero(counts) / 400)
-        classical = np.mean([top_share(noise((100, 60), rng)) > limit for _ in range(400)])
+            rates.append(np.mean([found(noise(shape, rng)) > 0 for _ in range(DRAWS)]))
+        classical = np.mean([top_share(noise((100, 60), rng)) > limit for _ in range(DRAWS)])
         row(name, *(f"{rate:.1%}" for rate in (*rates[-len(SHAPES) :], classical)))
     print(f"\nMean {np.mean(rates):.1%}, greatest {max(rates):.1%}")
+
+
+def too_many():
+    """The share of matrices of rank 2 in which more components are found, in 100 draws."""
+    shapes, rng = SHAPES[1:], np.random.default_rng(0)
+    header("Beside a signal", *("{} x {}".format(*shape) for shape in shapes))
+
+    def signal(shape):
+        return rng.standard_normal((shape[0], 2)) @ rng.standard_normal((2, shape[1]))
+
+    cases = {
+        name: lambda shape, name=name: signal(shape) + NOISES[name](shape, rng)
+        for name in ("white", "rows and columns", "t3", "lognormal", "30% gaps")
+    } | {
+        f"gaps: {name}": lambda shape, hide=hide: hide(signal(shape) + rng.normal(size=shape), rng)
+        for name, hide in GAPS.items()
+    }
+    for name, draw in cases.items():
+        row(
+            name,
+            *(f"{np.mean([found(draw(shape)) > 2 for _ in range(100)]):.0%}" for shape in shapes),
+        )
 
 
 def white_noise():
@@ -84,4 +115,4 @@ def whole_matrices():
 
 
 if __name__ == "__main__":
-    run(false_alarms, white_noise, ceiling, whole_matrices)
+    run(false_alarms, too_many, white_noise, ceiling, whole_matrices)

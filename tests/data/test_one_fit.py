@@ -342,7 +342,7 @@ def test_gaps_get_their_conditional_mean_and_covariance(rng):
 
 
 @pytest.mark.slow
-def test_scales_that_are_still_moving_make_no_component():
+def test_a_very_tall_table_of_five_columns_has_its_scales_settled():
     rng = np.random.default_rng(0)
     y = rng.standard_normal((1_000_000, 5)) + factors(1_000_000, 2, 5, rng)
     assert analyse(y, Assumptions()).count.found == 2

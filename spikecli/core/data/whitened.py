@@ -180,7 +180,9 @@ class Whitened:
         for columns, others in self.unlinked[:1]:
             named = self.prepared.columns.kept[[*columns, *others]].tolist()
             findings.append(Finding("unlinked_columns", (), tuple(named), (len(columns),)))
-        coarse = np.median(self.prepared.floor / self.noise.scales.columns**2)
+        coarse = np.median(
+            self.prepared.floor / self.noise.scales.columns**2 / np.mean(self.noise.scales.rows**2)
+        )
         if self.count.found > 1 and coarse > _COARSE:
             findings.append(Finding("few_values"))
         if self.noise.likelihood.has_heavy_tails:

@@ -4,7 +4,7 @@ import numpy as np
 
 from spikecli.core.data.noise import weighted
 from spikecli.core.data.noise.residual import Residual
-from spikecli.core.data.noise.scales import Scales, above_floor
+from spikecli.core.data.noise.scales import Scales
 from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.linalg.iteration import AndersonMixing
 from spikecli.core.linalg.low_rank import LowRank
@@ -74,7 +74,8 @@ class WeightedFactors:
             self._units = np.outer(sd, sizes / len(sd) ** 0.5)
         state = self._mixing.next(np.column_stack([np.log(sd), loadings / self._units]))
         self._loadings = state[:, 1:] * self._units
-        return Scales(scales.rows, above_floor(np.exp(2 * state[:, 0]), self._prepared.floor))
+        least = np.minimum(sd, np.sqrt(self._prepared.floor / np.mean(scales.rows**2)))
+        return Scales(scales.rows, np.maximum(np.exp(state[:, 0]), least))
 
 
 class SubspaceFactors:

@@ -51,8 +51,7 @@ class NoiseFit:
     `data` is the matrix with its residuals weighted by the `likelihood`, whose `slopes` it has.
     `variance` is that of the residual, in units of the scales, and `leverage` the share of the
     degrees of freedom that the fit used. Only if `is_free` does the fit change the ratios between
-    the scales. `row_rule` gives those of the rows, unless they are equal. If the steps ran out,
-    `drift` is the greatest change of a log sd in the last.
+    the scales. `row_rule` gives those of the rows, unless they are equal.
     """
 
     scales: Scales
@@ -66,7 +65,6 @@ class NoiseFit:
     row_rule: RowRule | None = None
     variance: float = 1.0
     leverage: float = 0.0
-    drift: float = 0.0
 
     @property
     def is_exact(self) -> bool:
@@ -124,12 +122,11 @@ def fit_noise(prepared: Prepared, noise: NoiseFit, start: LowRank) -> NoiseFit:
         noise = replace(old, likelihood=likelihood, fitted=fitted, data=data, slopes=slopes)
         noise = _rescaled(prepared, noise, residual)
         del residual  # as large as the matrix, and the next step makes another
-        change = np.log(noise.scales.columns / old.scales.columns)
-        if step >= (limit := _step_limit(prepared, old, noise, change)):
+        if step >= _step_limit(prepared, old, noise):
             break
         if may_hasten and step >= _LEAST_STEPS and isinstance(factors, WeightedFactors):
             noise = replace(noise, scales=factors.hastened(noise.scales))
-    return replace(noise, drift=float(np.abs(change).max()) * (limit == _MOST_STEPS))
+    return noise
 
 
 def _rescaled(prepared: Prepared, noise: NoiseFit, residual: Residual) -> NoiseFit:
@@ -145,8 +142,9 @@ def _rescaled(prepared: Prepared, noise: NoiseFit, residual: Residual) -> NoiseF
     )
 
 
-def _step_limit(prepared: Prepared, old: NoiseFit, new: NoiseFit, change: Floats) -> int:
-    """The steps that a fit is worth, by the last one's `change` of the columns' log sds."""
+def _step_limit(prepared: Prepared, old: NoiseFit, new: NoiseFit) -> int:
+    """The steps that a fit is worth, by how far the last one moved it."""
+    change = np.log(new.scales.columns / old.scales.columns)
     (height, width), is_whole = prepared.shape, prepared.plan.route == "whole"
     # A variance is known only as well as the non-zeros behind it allow.
     telling_rows = height * min(
@@ -207,7 +205,7 @@ def _choose_likelihood(prepared: Prepared, noise: NoiseFit) -> Likelihood:
     seen = prepared.seen[rows]
     if prepared.symmetric:
         seen = seen & (np.arange(len(prepared.x))[rows, None] != np.arange(len(prepared.x)))
-    return choose_likelihood(residual / noise.scales.rows[rows, None], seen, prepared.floor)
+    return choose_likelihood(residual, seen, noise.scales.rows[rows], prepared.floor)
 
 
 def _distance(first: LowRank, second: LowRank, scales: Scales) -> float:

@@ -45,7 +45,7 @@ class Likelihood(NamedTuple):
     ) -> tuple["Likelihood", Floats, Floats]:
         """The law with its sizes fitted, the weighted residuals, and the slope of each."""
         relative = residual / row_sd[:, None]
-        fitted = self._replace(sizes=_column_sizes(_magnitudes(relative, floor), seen))
+        fitted = self._replace(sizes=_column_sizes(_magnitudes(residual, row_sd, floor), seen))
         weights = seen * fitted.weights(relative)
         slopes = weights * weights * weights
         mean = slopes.sum(axis=0) / seen.sum(axis=0)
@@ -56,9 +56,9 @@ class Likelihood(NamedTuple):
         )
 
 
-def choose_likelihood(residual: Floats, seen: Floats, floor: Floats) -> Likelihood:
-    """The most efficient corner for residuals that are already divided by their rows' sd."""
-    magnitudes = _magnitudes(residual, floor)
+def choose_likelihood(residual: Floats, seen: Floats, row_sd: Floats, floor: Floats) -> Likelihood:
+    """The most efficient corner for these residuals."""
+    magnitudes = _magnitudes(residual, row_sd, floor)
     t = seen * magnitudes / _column_sizes(magnitudes, seen)
     # A lopsided tail carries the mean, as that of counts does, and is never softened. Signs are
     # compared within each column, whose own sign is arbitrary.
@@ -78,9 +78,9 @@ def choose_likelihood(residual: Floats, seen: Floats, floor: Floats) -> Likeliho
     return Likelihood(float(_CORNERS[np.argmin(variances * _HANDICAP)]))
 
 
-def _magnitudes(residual: Floats, floor: Floats) -> Floats:
-    """Ties would look like a sharp peak with heavy tails, so none is below its column's floor."""
-    return np.maximum(np.abs(residual), np.sqrt(floor))
+def _magnitudes(residual: Floats, row_sd: Floats, floor: Floats) -> Floats:
+    """Over the rows' sds. None is below the floor, or ties would look like heavy tails."""
+    return np.maximum(np.abs(residual) / row_sd[:, None], np.sqrt(floor / np.mean(row_sd**2)))
 
 
 def _column_sizes(magnitudes: Floats, seen: Floats) -> Floats:

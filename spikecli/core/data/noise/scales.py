@@ -111,10 +111,10 @@ def fit_scales(
     # A flat prior on the variance, without which that of a column can collapse by chance.
     prior = 2 * old.columns**2 * (1 - residual.column_freedom / residual.column_counts)
     variances = (squares + prior) / np.maximum(residual.column_freedom, _least_freedom(residual))
-    return Scales(rows, above_floor(variances, floor)), rule
+    return Scales(rows, _above_floor(variances, floor / np.mean(rows**2))), rule
 
 
-def above_floor(variances: Floats, floor: Floats) -> Floats:
+def _above_floor(variances: Floats, floor: Floats) -> Floats:
     """The columns' sds. If most lie far below their `floor`, the whole numbers are exact."""
     floor = floor * min(_BELOW_FLOOR * np.median(variances / (floor + 1e-100)), 1)
     sd = np.sqrt(np.maximum(variances, floor))

@@ -64,7 +64,6 @@ def test_residual(
     spectrum: Spectrum,
     fit: Triplets,
     slopes: Floats | None,
-    drift: float,
     few_draws: bool,
     rng: np.random.Generator,
 ) -> Test:
@@ -72,8 +71,7 @@ def test_residual(
     matrix, rank = spectrum.matrix, len(fit.values)
     column_squares = matrix.column_squares_less(fit.times())
     total = float(column_squares.sum()) + 1e-300
-    # Scales that still move leave about twice their `drift` in a value, and as much may follow.
-    shares = spectrum.prominences[rank:] ** 2 / total / (1 + 4 * drift)
+    shares = spectrum.prominences[rank:] ** 2 / total
     tops = _top_shares(spectrum, fit, slopes, rng)
     rows, columns = (side - rank for side in matrix.x.shape)
     edge = bulk_edge(rows, columns)

@@ -22,6 +22,9 @@ _BORDERLINE = 2.5
 """A p-value moves by up to this factor with the random signs, as that of the wines' PC5 does."""
 _PLAIN_GAP = 1.1
 """In a large matrix, values in this ratio are far apart under any fitted scales."""
+_TALL = 2000
+"""Rows per column. So many show scales that are a thousandth off, which takes the fit hundreds of
+steps, so they are first found from the small matrix of covariances."""
 _TINY_RANK = 3
 """A matrix with room for twice this rank is too small to test, unless it has no noise at all."""
 _VANISHED = 1e-10
@@ -81,24 +84,6 @@ class _Round(NamedTuple):
         p_values = self.test.p_values
         return int(np.sum(p_values <= counting.level(self.rank + np.arange(len(p_values)))))
 
-    def noise_beside(self, count: int, prepared: Prepared) -> NoiseFit:
-        """With the level that `count` components leave. From a higher one, the priors of a small
-        matrix could shrink them away."""
-        values, (rows, columns) = self.spectrum.values, prepared.degrees_of_freedom
-        if prepared.plan.route != "whole" or not self.spectrum.is_exact:
-            return self.noise
-        left, before = (
-            np.sum(values[rank:] ** 2) / max((rows - rank) * (columns - rank), 1)
-            for rank in (count, self.rank)
-        )
-        factor, (row_sd, column_sd) = max(left / before, 1e-24) ** 0.5, self.noise.scales
-        scales = (
-            Scales(row_sd * factor**0.5, column_sd * factor**0.5)
-            if prepared.symmetric
-            else Scales(row_sd, column_sd * factor)
-        )
-        return replace(self.noise, scales=scales)
-
     def components(self, count: int) -> LowRank:
         """The leading ones, in the units of x."""
         return self.spectrum.matrix.unscaled(self.spectrum.guesses(count).times())
@@ -157,11 +142,51 @@ def _search(
             start, least = start + last.spectrum.matrix.unscaled(hidden), found + hidden.rank
         if not chances.size:
             break
-        noise, passed = last.noise_beside(found + more, prepared), np.append(passed, chances)
+        noise, passed = last.noise, np.append(passed, chances)
+        if more and prepared.plan.route == "whole" and last.spectrum.is_exact:
+            start, noise = _head_start(prepared, last, found + more)
         on_round(start.rank)
     p_values = np.maximum.accumulate(np.append(passed, p_values))
     spectrum = last.spectrum.settled(found)
     return last.noise, spectrum, Count(found, clear, p_values, last.test.edge, found == most)
+
+
+def _head_start(prepared: Prepared, last: _Round, rank: int) -> tuple[LowRank, NoiseFit]:
+    """The components and the noise at a higher `rank`, as far as the `last` spectrum shows them.
+
+    From the old level, the priors of a small matrix could shrink the new components away.
+    """
+    (rows, columns), (row_sd, column_sd) = prepared.degrees_of_freedom, last.noise.scales
+    left, before = (
+        np.sum(last.spectrum.values[count:] ** 2) / max((rows - count) * (columns - count), 1)
+        for count in (rank, last.rank)
+    )
+    factor = max(left / before, 1e-24) ** 0.5
+    if prepared.symmetric:
+        row_sd, factor = row_sd * factor**0.5, factor**0.5
+    elif last.noise.is_free and rows > _TALL * columns and factor > _VANISHED**0.5:
+        _, values, right = last.spectrum.leading(columns)
+        factor = factor * _factor_analysis(right * values / (factor * rows**0.5), rank)
+        matrix = replace(last.spectrum.matrix, column_sd=last.spectrum.matrix.column_sd * factor)
+        leading = WholeSpectrum(matrix, False).leading(rank)
+        start = matrix.unscaled(
+            leading.times(np.sqrt(np.maximum(1 - rows / leading.values**2, 1e-4)))
+        )
+        return start, replace(last.noise, scales=Scales(row_sd, column_sd * factor))
+    return last.components(rank), replace(last.noise, scales=Scales(row_sd, column_sd * factor))
+
+
+def _factor_analysis(root: Floats, rank: int) -> Floats:
+    """The noise sds of greatest likelihood, for the covariance root·rootᵀ (Jöreskog, 1967)."""
+    from scipy.optimize import minimize
+
+    def loss(logs: Floats) -> tuple[float, Floats]:
+        axes, values, _ = np.linalg.svd(root / np.exp(logs)[:, None], full_matrices=False)
+        rest = values[rank:] ** 2 + _VANISHED
+        return np.sum(rest - np.log(rest) - 1), axes[:, rank:] ** 2 @ (2 - 2 * rest)
+
+    start = np.zeros(len(root))
+    return np.exp(minimize(loss, start, jac=True, bounds=[(-3, 3)] * len(root), tol=1e-12).x)
 
 
 def _count_clear(prepared: Prepared, earlier: Scales, spectrum: Spectrum, found: int) -> int:
@@ -202,7 +227,7 @@ def _round(
     if found < exact <= len(spectrum.values) / 2 <= _TINY_RANK:
         return _Round(noise, spectrum, counting.Test(np.zeros(exact - found), edge), found)
     test = counting.test_residual(
-        spectrum, spectrum.guesses(found), noise.slopes, noise.drift, prepared.plan.few_draws, rng
+        spectrum, spectrum.guesses(found), noise.slopes, prepared.plan.few_draws, rng
     )
     return _Round(noise, spectrum, test._replace(p_values=test.p_values[: most - found]), found)
 

@@ -123,7 +123,7 @@ def p_value_of_ranks(prepared: Prepared, rng: np.random.Generator) -> float:
     spectrum = WholeSpectrum(Scaled(ranks, ones, sd, prepared.baseline), False)
     if spectrum.values[0] ** 2 < bulk_edge(rows, columns) ** 2 + _RANK_SHARE * rows * columns:
         return 1.0
-    test = counting.test_residual(spectrum, spectrum.leading(0), None, 0, False, rng)
+    test = counting.test_residual(spectrum, spectrum.leading(0), None, False, rng)
     return float(test.p_values[0])
 
 
