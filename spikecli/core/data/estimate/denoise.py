@@ -180,7 +180,8 @@ def _weight_of_loud_lines(whitened: Whitened) -> float:
 
 def _error_is_foreseen(whitened: Whitened) -> bool:
     """Not under a continuum, which goes on inside its bulk, nor if a column's noise is unknown."""
-    is_shown = whitened.count.is_definite and np.min(whitened.level.shown) >= _MOSTLY_OWN
+    is_shown = whitened.level.source == "bulk" and whitened.count.is_definite
+    is_shown &= np.min(whitened.level.shown) >= _MOSTLY_OWN
     is_shown &= 2 * whitened.count.found <= min(whitened.prepared.degrees_of_freedom)
     return bool(whitened.level.is_known or is_shown) and not whitened.unlinked
 

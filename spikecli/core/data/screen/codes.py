@@ -60,27 +60,29 @@ def _outermost(values: Any) -> list[GapCode]:
     counts = np.bincount(kinds.ravel(), times.ravel())
     # A square matrix often has a convention on its diagonal, and its zeros are a graph's.
     least = max(_LEAST_CELLS, _LEAST_SHARE * height * width, 2 * height * (height == width))
-    is_common = (counts >= least) & (2 * counts < entries.counts.sum())
     codes = []
-    for value, count in zip(candidates[is_common], counts[is_common], strict=True):
+    for value in candidates[(counts >= least) & (2 * counts < entries.counts.sum())]:
         if value == 0 and (height == width or entries.stored):
             continue
         columns = np.flatnonzero((ends == value).any(axis=0))
+        cells = np.sum(times * (ends == value), axis=0)[columns]
         widths = _widths_outside(value, entries.sample[:, columns])
-        is_sure = bool(_NINES.fullmatch(f"{value:g}") or (value and widths > _FAR))
-        is_possible = len(columns) > 1 and 2 * count < entries.counts[columns].sum()
-        if widths >= 1 and (is_sure or is_possible):
-            codes.append(GapCode(float(value), columns, int(count), is_sure))
+        is_sure = bool(_NINES.fullmatch(f"{value:g}") or (value and np.median(widths) > _FAR))
+        is_possible = np.sum(widths >= 1) > 1 and 2 * cells.sum() < entries.counts[columns].sum()
+        if 2 * cells[widths >= 1].sum() > cells.sum() and (is_sure or is_possible):
+            codes.append(GapCode(float(value), columns, int(cells.sum()), is_sure))
     return codes
 
 
-def _widths_outside(value: float, sample: Floats) -> float:
-    """How far a value lies beyond the others, over their width from 10% to 90%, in the median
-    column. The next step of a scale, such as a 2 beside 0 and 1, lies at no distance."""
+def _widths_outside(value: float, sample: Floats) -> Floats:
+    """How far a value lies beyond the others of each column, over their width from 10% to 90%.
+
+    The next step of a scale, such as a 2 beside 0 and 1, lies at no distance.
+    """
     rest = np.sort(np.where(sample == value, np.nan, sample), axis=0)
     places = np.outer([0, 0.1, 0.9, 1], np.sum(~np.isnan(rest), axis=0) - 1).round().astype(int)
     low, first, last, high = np.take_along_axis(rest, places, axis=0)
     steps, distance = np.diff(rest, axis=0), np.maximum(low - value, value - high)
     distance *= distance > 1.5 * np.min(steps, axis=0, where=steps > 0, initial=np.inf)
     width = np.where(last > first, last - first, np.where(high > low, high - low, np.inf))
-    return float(np.median(np.nan_to_num(distance / width)))
+    return np.asarray(np.nan_to_num(distance / width))
