@@ -4,12 +4,16 @@ import csv
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import strategies as st
 
+from spikecli.core.data.rank.spectrum import WholeSpectrum
+from spikecli.core.linalg.low_rank import RowMetric
 from spikecli.core.linalg.procrustes import aligned
+from spikecli.core.matrix.scaled import Baseline, Scaled
 
 ROOT = Path(__file__).parent.parent
 COMMAND = str(Path(sys.executable).with_name("spikecli"))
@@ -57,6 +61,31 @@ def matches(value, expected, **tolerance):
 
 def powers(low, high):
     return st.floats(low, high).map(lambda exponent: 10**exponent)
+
+
+def as_whitened(matrix, rank, symmetric=False, row_gains=None, can_decompose=True):
+    """What AMP reads of a `Whitened`, for a matrix in unit noise with a `rank` of our choosing."""
+    rows, columns = matrix.shape
+    row_sd = np.ones(rows) if row_gains is None else 1 / row_gains
+    baseline = Baseline(np.zeros((rows, 0)), np.zeros((columns, 0)))
+    scaled = Scaled(matrix * row_sd[:, None], row_sd, np.ones(columns), baseline)
+    spectrum = WholeSpectrum(scaled, symmetric)
+    return SimpleNamespace(
+        prepared=SimpleNamespace(
+            shape=matrix.shape,
+            symmetric=symmetric,
+            is_graph=False,
+            columns=SimpleNamespace(unit=1.0),
+            plan=SimpleNamespace(can_decompose=can_decompose),
+        ),
+        matrix=scaled,
+        spectrum=spectrum,
+        count=SimpleNamespace(found=rank, clear=rank),
+        leading=spectrum.leading(rank),
+        bulk_variance=1.0,
+        is_white=True,
+        row_metric=RowMetric(np.ones(rows), baseline.rows),
+    )
 
 
 def overlap2(x, y):

@@ -8,16 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from spikecli.core.data.estimate.amp.fit import fit_factors
+from spikecli.core.data.estimate.amp.fit import MAX_STEPS, fit_factors
 from spikecli.core.data.estimate.amp.search import Clusters
-from spikecli.core.data.estimate.amp.start import Svd
-from spikecli.core.linalg.low_rank import Triplets
 from spikecli.core.priors.from_matrix.gaussian import GaussianPrior
 from spikecli.core.priors.from_matrix.joint import JointPrior
 from spikecli.core.priors.from_matrix.product import ProductPrior
 from spikecli.core.priors.from_matrix.protocol import Message
 from spikecli.core.priors.from_matrix.smooth import SmoothPrior
 from spikecli.core.priors.named.separable import SEPARABLE
+from tests.helpers import as_whitened
 
 SHAPE = (300, 200)
 LAWS = {
@@ -51,6 +50,11 @@ def planted(left, right, rng, strengths=(2.5, 2), shape=SHAPE):
         LAWS[left]((shape[0], rank), rng), LAWS[right]((shape[1], rank), rng), strengths
     )
     return signal, signal + rng.standard_normal(shape)
+
+
+def fit_matrix(matrix, rank, left_prior=None, right_prior=None, **how):
+    whitened = as_whitened(matrix, rank, **how)
+    return fit_factors(whitened, rank, left_prior, right_prior, 0, MAX_STEPS)
 
 
 def estimate(fit):
@@ -97,7 +101,7 @@ def test_a_posterior_covariance_is_the_derivative_of_its_mean(fit, spread, rng):
 @pytest.mark.parametrize("shape", [SHAPE, SHAPE[::-1]])
 def test_gaussian_factors_give_shrunk_pca(shape, rng):
     _, matrix = planted("gaussian", "gaussian", rng, shape=shape)
-    fit = fit_factors(matrix, 2)
+    fit = fit_matrix(matrix, 2)
     assert fit.left.structure.kind == fit.right.structure.kind == "gaussian"
     assert error(estimate(fit), shrunk_pca(matrix, 2)) < 1e-3
     assert fit.error == pytest.approx(fit.pca_error, abs=0.005)
@@ -108,7 +112,7 @@ def test_gaussian_factors_give_shrunk_pca(shape, rng):
 @pytest.mark.parametrize("kind", ["sparse", "non_negative", "clustered", "smooth"])
 def test_structure_is_named_and_beats_pca_by_what_was_expected(kind, rng):
     signal, matrix = planted("gaussian", kind, rng)
-    fit = fit_factors(matrix, 2)
+    fit = fit_matrix(matrix, 2)
     found = error(estimate(fit), signal)
     assert fit.right.structure.kind == kind
     assert found < 0.8 * error(shrunk_pca(matrix, 2), signal)
@@ -119,7 +123,7 @@ def test_structure_is_named_and_beats_pca_by_what_was_expected(kind, rng):
 
 def test_heavy_tails_are_named(rng):
     _, matrix = planted("heavy_tailed", "gaussian", rng, (6,), (1000, 100))
-    assert fit_factors(matrix, 1).left.structure.kind == "heavy_tailed"
+    assert fit_matrix(matrix, 1).left.structure.kind == "heavy_tailed"
 
 
 @pytest.mark.slow
@@ -127,7 +131,7 @@ def test_sure_is_the_chance_that_a_loading_is_there(rng):
     excesses = []
     for _ in range(5):
         signal, matrix = planted("gaussian", "sparse", rng, (2,), (300, 1000))
-        fit = fit_factors(matrix, 1)
+        fit = fit_matrix(matrix, 1)
         truth = signal.T @ np.linalg.pinv(fit.left.mean).T
         there = truth * np.sign(fit.right.mean) > 0.2 * np.sqrt(np.mean(truth**2))
         assert fit.right.structure.share == pytest.approx(0.1, abs=0.05)
@@ -142,7 +146,7 @@ def test_sure_is_low_between_smooth_peaks(rng):
     between = []
     for _ in range(5):
         signal = product(rng.standard_normal((300, 1)), peaks, (1.8,))
-        fit = fit_factors(signal + rng.standard_normal(signal.shape), 1)
+        fit = fit_matrix(signal + rng.standard_normal(signal.shape), 1)
         assert fit.right.structure.kind == "smooth"
         assert fit.right.sure[np.abs(peaks) > 0.5].mean() > 0.95
         between.append(fit.right.sure[np.abs(peaks) < 0.01].mean())
@@ -156,7 +160,7 @@ def test_intervals_allow_for_points_that_stand_in_for_a_curve(rng):
     for _ in range(8):
         ring = triangle(rng.uniform(0, 3, 300))
         signal = product(ring, rng.standard_normal((100, 2)), (3, 3))
-        fit = fit_factors(signal + rng.standard_normal(signal.shape), 2)
+        fit = fit_matrix(signal + rng.standard_normal(signal.shape), 2)
         covers.append(cover(fit.left, fit.right, signal))
     assert 0.9 < np.mean(covers) < 0.98
 
@@ -169,7 +173,7 @@ def test_intervals_cover_on_the_short_side_of_a_tall_matrix(transposed, rng):
     signal = product(left, rng.standard_normal((40, 5)), [10] * 5)
     matrix = signal + rng.standard_normal(signal.shape)
     grouped = {"right_prior" if transposed else "left_prior": Clusters(6)}
-    fit = fit_factors(matrix.T if transposed else matrix, 5, **grouped)
+    fit = fit_matrix(matrix.T if transposed else matrix, 5, **grouped)
     short, long = (fit.left, fit.right) if transposed else (fit.right, fit.left)
     assert cover(short, long, signal.T) > 0.92
 
@@ -178,7 +182,7 @@ def test_a_symmetric_matrix_keeps_its_negative_eigenvalue(rng):
     factor, noise = LAWS["sparse"]((300, 2), rng), rng.standard_normal((300, 300))
     signal = product(factor, factor, (2.5, -2))
     matrix = signal + (noise + noise.T) / np.sqrt(2)
-    found = estimate(fit_factors(matrix, 3, symmetric=True))
+    found = estimate(fit_matrix(matrix, 3, symmetric=True))
     np.testing.assert_allclose(found, found.T, atol=1e-10)
     assert error(found, signal) < 0.5 * error(shrunk_pca(matrix, 2), signal)
 
@@ -188,11 +192,11 @@ def test_gains_sharpen_clusters_and_are_ignored_where_they_are_only_units(rng):
     signal, matrix = planted("clustered", "gaussian", rng)
     gains = np.exp(0.4 * rng.standard_normal(SHAPE[0]))
     np.testing.assert_allclose(
-        estimate(fit_factors(matrix, 2, row_gains=gains)), estimate(fit_factors(matrix, 2))
+        estimate(fit_matrix(matrix, 2, row_gains=gains)), estimate(fit_matrix(matrix, 2))
     )
     signal = signal * gains[:, None]
     matrix = signal + rng.standard_normal(SHAPE)
-    told, untold = (fit_factors(matrix, 2, row_gains=each) for each in (7 * gains, None))
+    told, untold = (fit_matrix(matrix, 2, row_gains=each) for each in (7 * gains, None))
     assert error(estimate(told), signal) < 0.85 * error(estimate(untold), signal)
 
 
@@ -201,7 +205,7 @@ def test_unequal_noise_does_not_pass_for_sparsity(rng):
     rows, columns = (np.exp(0.2 * rng.standard_normal(size)) for size in SHAPE)
     sd = np.outer(rows, columns)
     matrix = signal + sd / np.sqrt(np.mean(sd**2)) * rng.standard_normal(SHAPE)
-    found = estimate(fit_factors(matrix, 2))
+    found = estimate(fit_matrix(matrix, 2))
     assert error(found, signal) < 0.9 * error(shrunk_pca(matrix, 2), signal)
 
 
@@ -212,7 +216,7 @@ def test_a_known_prior_serves_a_centred_side_at_any_scale(rank, rng):
     signal = product(members - members.mean(0), right, (2.5, -2)[:rank])
     matrix = signal + rng.standard_normal(SHAPE)
     right_law, wrong_law = SEPARABLE["bernoulli"](0.15), SEPARABLE["gaussian"](1)
-    known, mistaken = (fit_factors(matrix, rank, left_prior=law) for law in (right_law, wrong_law))
+    known, mistaken = (fit_matrix(matrix, rank, left_prior=law) for law in (right_law, wrong_law))
     assert error(estimate(known), signal) < 0.7 * error(estimate(mistaken), signal)
     assert np.abs(np.corrcoef(known.left.mean.T, members.T)[:rank, rank:]).max(1).min() > 0.9
 
@@ -220,7 +224,7 @@ def test_a_known_prior_serves_a_centred_side_at_any_scale(rank, rng):
 def test_spare_components_under_a_known_prior_do_no_harm(rng):
     signal, matrix = planted("gaussian", "sparse", rng)
     law = SEPARABLE["gauss-bernoulli"](0.1)
-    exact, spare = (fit_factors(matrix, rank, right_prior=law) for rank in (2, 6))
+    exact, spare = (fit_matrix(matrix, rank, right_prior=law) for rank in (2, 6))
     assert error(estimate(spare), signal) < error(estimate(exact), signal) + 0.06
 
 
@@ -228,7 +232,7 @@ def test_spare_components_under_a_known_prior_do_no_harm(rng):
 def test_clusters_come_with_calibrated_probabilities(prior, rng):
     labels = rng.integers(3, size=SHAPE[0])
     signal = product(triangle(labels), LAWS["gaussian"]((SHAPE[1], 2), rng), (2, 2))
-    left = fit_factors(signal + rng.standard_normal(SHAPE), 2, left_prior=prior).left
+    left = fit_matrix(signal + rng.standard_normal(SHAPE), 2, left_prior=prior).left
     assert left.structure.count == 3
     table = np.histogram2d(labels, left.groups.labels, bins=3)[0]
     right = table.max(1).sum() / len(labels)
@@ -238,7 +242,7 @@ def test_clusters_come_with_calibrated_probabilities(prior, rng):
 
 def test_new_rows_are_denoised_with_and_without_gaps(rng):
     signal, matrix = planted("sparse", "gaussian", rng, (3.5, 3), (600, 200))
-    fit = fit_factors(matrix[:300], 3)
+    fit = fit_matrix(matrix[:300], 3)
     stored = pickle.dumps(fit.denoiser)
     assert len(stored) < matrix[:300].nbytes / 20
     denoise, new, loadings = pickle.loads(stored), matrix[300:].copy(), fit.right.mean.T
@@ -252,19 +256,16 @@ def test_new_rows_are_denoised_with_and_without_gaps(rng):
     assert np.abs(denoise(np.full((1, 200), np.nan))).max() < 0.2 * fit.left.mean.std()
 
 
-def test_a_given_svd_gives_the_same_fit(rng):
+def test_the_leading_components_alone_give_the_same_fit(rng):
     _, matrix = planted("gaussian", "sparse", rng)
-    left, values, right = np.linalg.svd(matrix, full_matrices=False)
-    fit = fit_factors(
-        matrix, 2, svd=Svd(Triplets(left[:, :2], values[:2], right[:2].T), values[2], None)
-    )
-    assert error(estimate(fit), estimate(fit_factors(matrix, 2))) < 1e-3
+    fit = fit_matrix(matrix, 2, can_decompose=False)
+    assert error(estimate(fit), estimate(fit_matrix(matrix, 2))) < 1e-3
 
 
 def test_correlated_noise_gives_no_sds(rng):
     signal, _ = planted("sparse", "gaussian", rng, (3, 2.5))
     matrix = signal + lfilter([0.8], [1, -0.6], rng.standard_normal(SHAPE))
-    fit = fit_factors(matrix, 2)
+    fit = fit_matrix(matrix, 2)
     assert fit.caveat == "correlated_noise"
     assert fit.left.sd is fit.right.sure is None
     assert error(estimate(fit), signal) < 0.42 * error(shrunk_pca(matrix, 2), signal)
@@ -272,27 +273,27 @@ def test_correlated_noise_gives_no_sds(rng):
 
 def test_noise_that_neighbours_share_is_not_learned_as_a_smooth_factor(rng):
     noise = lfilter([0.8], [1, -0.6], rng.standard_normal(SHAPE))
-    fit = fit_factors(noise, 1, left_prior=Clusters(1))
+    fit = fit_matrix(noise, 1, left_prior=Clusters(1))
     assert fit.right.structure.kind != "smooth"
 
 
 def test_no_prior_is_learned_against_a_residual_that_is_mostly_signal(rng):
     _, matrix = planted("gaussian", "gaussian", rng, np.geomspace(20, 10, 8))
-    fit = fit_factors(matrix, 2)
+    fit = fit_matrix(matrix, 2)
     assert (fit.caveat, fit.learned) == ("correlated_noise", 0)
 
 
 def test_samples_sorted_by_group_are_clustered_and_not_smooth(rng):
     labels = np.arange(SHAPE[0]) // 20 % 3
     signal = product(triangle(labels), LAWS["gaussian"]((SHAPE[1], 2), rng), (3.5, 3.5))
-    fit = fit_factors(signal + rng.standard_normal(SHAPE), 2)
+    fit = fit_matrix(signal + rng.standard_normal(SHAPE), 2)
     assert fit.left.structure.kind == "clustered"
 
 
 def test_a_burst_of_noise_is_not_learned_as_a_prior(rng):
     matrix = rng.standard_normal(SHAPE)
     matrix[:10, :10] = 6 * rng.standard_normal((10, 10))
-    fit = fit_factors(matrix, 1)
+    fit = fit_matrix(matrix, 1)
     assert (fit.caveat, fit.learned) == ("crowded", 0)
 
 
@@ -302,14 +303,14 @@ def test_a_breakdown_returns_the_last_sound_step(rng, monkeypatch):
     monkeypatch.setattr(
         "spikecli.core.data.estimate.amp.fit.excess_noise", lambda *_: np.ones(SHAPE)
     )
-    fit = fit_factors(matrix, 2)
+    fit = fit_matrix(matrix, 2)
     assert fit.status == "diverged"
     assert error(estimate(fit), signal) < 0.5
 
 
 def test_pure_noise_claims_nothing(rng):
     matrix = rng.standard_normal(SHAPE)
-    fit = fit_factors(matrix, 4)
+    fit = fit_matrix(matrix, 4)
     assert np.sum(estimate(fit) ** 2) < 0.001 * np.sum(matrix**2)
     assert not fit.left.accuracy[1:].any()
 
@@ -318,7 +319,7 @@ def test_a_matrix_without_noise_comes_back_whole(rng):
     labels = np.arange(60) % 3
     signal = triangle(labels) @ rng.standard_normal((2, 20))
     for prior in (None, Clusters()):
-        fit = fit_factors(signal, 2, left_prior=prior)
+        fit = fit_matrix(signal, 2, left_prior=prior)
         assert fit.caveat == "noise_free"
         assert error(estimate(fit), signal) < 1e-6
     assert len(set(zip(labels, fit.left.groups.labels, strict=True))) == 3
@@ -326,7 +327,7 @@ def test_a_matrix_without_noise_comes_back_whole(rng):
 
 def test_a_rank_near_the_shorter_side_is_no_worse_than_pca(rng):
     signal, matrix = planted("gaussian", "gaussian", rng, np.geomspace(12, 2, 16), (150, 20))
-    fit = fit_factors(matrix, 16)
+    fit = fit_matrix(matrix, 16)
     assert (fit.caveat, fit.learned) == ("high_rank", 10)
     assert error(estimate(fit), signal) < error(shrunk_pca(matrix, 16), signal) + 0.005
 
@@ -348,7 +349,7 @@ def test_any_small_matrix_gives_finite_values(
     left, right = (rng.integers(-1, 2, (size, signal_rank)) for size in shape)
     matrix = strength * left @ right.T + noise * rng.standard_normal(shape)
     row_gains = rng.uniform(0.5, 2, shape[0]) if gains else None
-    fit = fit_factors(matrix, rank, left_prior=prior, row_gains=row_gains)
+    fit = fit_matrix(matrix, rank, left_prior=prior, row_gains=row_gains)
     gapped = np.where(rng.random(shape) < 0.3, np.nan, matrix)
     assert fit.left.mean.shape == (shape[0], rank)
     for values in (*fit.left[:4], *fit.right[:4], fit.error, fit.denoiser(gapped, row_gains)):
@@ -356,17 +357,6 @@ def test_any_small_matrix_gives_finite_values(
     assert np.linalg.norm(estimate(fit)) < 1.1 * np.linalg.norm(matrix) + 1
 
 
-@pytest.mark.parametrize(
-    ("settings", "cause"),
-    [
-        ({"rank": 5}, "rank must be from 1 to 4"),
-        ({"symmetric": True}, "square"),
-        ({"row_gains": np.zeros(6)}, "6 positive numbers"),
-        ({"left_prior": Clusters(6)}, "from 1 to 5"),
-        ({"matrix": np.full((6, 4), np.nan)}, "finite"),
-        ({"svd": Svd.of(np.eye(6, 4), 2)}, "1 pairs"),
-    ],
-)
-def test_bad_input_names_its_cause(settings, cause):
-    with pytest.raises(ValueError, match=cause):
-        fit_factors(**{"matrix": np.eye(6, 4), "rank": 1} | settings)
+def test_more_clusters_than_modelled_rows_are_refused(rng):
+    with pytest.raises(ValueError, match="from 1 to 5"):
+        fit_matrix(rng.standard_normal((6, 4)), 1, left_prior=Clusters(6))

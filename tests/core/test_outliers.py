@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from spikecli.core.data.estimate.amp.start import Start, Svd
+from spikecli.core.data.estimate.amp.start import Start
 from spikecli.core.rmt.geometry import Wishart
 from spikecli.core.rmt.outliers import bulk_edge, edge_scatter, spikes_behind
-from tests.helpers import overlap2
+from tests.helpers import as_whitened, overlap2
 
 SHAPES = [(4000, 40), (40, 4000)]
 TRACY_WIDOM_SD = 1.268
@@ -23,7 +23,7 @@ def test_each_side_has_the_loss_of_a_drawn_matrix(shape, rng):
     square, found, losses = 5 * np.prod(shape) ** 0.5, [], []
     for _ in range(30):
         signal, left, right = planted(shape, [square], rng)
-        top = Svd.of(signal + rng.standard_normal(shape), 1).leading
+        top = as_whitened(signal + rng.standard_normal(shape), 1).leading
         found.append(np.ravel(spikes_behind(top.values, *shape)))
         pairs = (top.left, left), (top.right, right)
         losses.append([1 - overlap2(seen[:, 0], true[:, 0]) for seen, true in pairs])
@@ -48,7 +48,7 @@ def test_weak_spikes_do_not_lower_the_noise_that_amp_starts_from(shape, rng):
     for _ in range(40):
         noise = rng.standard_normal(shape)
         matrix = planted(shape, squares, rng)[0] + noise
-        start = Start.of(matrix, Svd.of(matrix, len(squares)), expected_noise=1.0)
+        start = Start.of(matrix, as_whitened(matrix, len(squares)))
         ratios.append(start.noise**2 / np.mean(noise**2))
     # The residual alone falls short by Σ 1/squares.
     assert np.mean(ratios) == pytest.approx(1, abs=np.sum(1 / squares) / 3)

@@ -9,12 +9,10 @@ import numpy as np
 from spikecli.core.data.estimate.amp.fit import MAX_STEPS, fit_factors
 from spikecli.core.data.estimate.amp.output import Caveat, Factors, Groups
 from spikecli.core.data.estimate.amp.search import Clusters, Given
-from spikecli.core.data.estimate.amp.start import Svd
 from spikecli.core.data.estimate.fit import (
     Fit,
     Statistics,
     column_scale,
-    column_spread,
     make_fit,
     unit_loadings,
     with_checked_reliability,
@@ -24,17 +22,10 @@ from spikecli.core.data.findings import Finding
 from spikecli.core.data.screen.prepared import Selection
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.linalg.low_rank import LowRank
-from spikecli.core.matrix.sparse import Matrix
 from spikecli.core.priors.from_matrix.protocol import Structure
-from spikecli.core.priors.named.separable import Separable
-from spikecli.core.rmt.decomposition import Decomposition
 from spikecli.core.rmt.outliers import squared_cosine
 from spikecli.core.types import Floats, Status
 
-_MOST_FAINT = 3
-"""Undetected components that AMP may add to the fit, unless a rank says how many."""
-_LEAST_SHARE = 0.01
-"""The search for them takes time. It is skipped if one could hold less than this of the signal."""
 _TINY = 1e-300
 
 
@@ -106,7 +97,7 @@ def learned_components(
     """
     pca, rows = principal_components(whitened, rank), whitened.prepared.rows
     is_grouped = isinstance(left_prior, Clusters)
-    factors = _fit(whitened, rank, left_prior, right_prior, seed, max_steps)
+    factors = fit_factors(whitened, rank, left_prior, right_prior, seed, max_steps)
     if not (pca.found or factors.faint):
         together = Groups(np.zeros(len(rows.kept), int), np.ones(len(rows.kept)))
         groups = _all_groups(together, rows) if is_grouped else None
@@ -134,66 +125,6 @@ def learned_components(
         factors.steps,
         factors.status,
     )
-
-
-def _fit(
-    whitened: Whitened,
-    rank: int | None,
-    left_prior: Given,
-    right_prior: Given,
-    seed: int,
-    max_steps: int,
-) -> Factors:
-    prepared, matrix, spectrum = whitened.prepared, whitened.matrix, whitened.spectrum
-    found = whitened.count.found
-    # A node's signal and its noise variance both grow with its degree. Its own residual would
-    # not do for the noise: that of a node with one link is as large as its whole signal.
-    degrees = _degrees(prepared.x) if prepared.is_graph else None
-    # A known law holds in the user's units. A learned one must not depend on them.
-    in_units = isinstance(right_prior, Separable) and not prepared.symmetric
-    # Factors that are independent under a learned prior mix all the components, strong and weak.
-    # That means something only if the signal has a definite rank, and all of it is returned.
-    is_known = any(isinstance(prior, Separable) for prior in (left_prior, right_prior))
-    is_whole = found <= (rank or found) and 2 * whitened.count.clear > found
-    wanted = min(rank or found + _MOST_FAINT * _may_gain_from_faint(whitened), len(spectrum.values))
-
-    def whole() -> Decomposition:
-        return spectrum.whole().decomposition
-
-    return fit_factors(
-        matrix.formed(),
-        found,
-        symmetric=prepared.symmetric,
-        seed=seed,
-        noise=whitened.bulk_variance**0.5,
-        svd=Svd(
-            whitened.leading,
-            spectrum.values[found:],
-            whole if prepared.plan.can_decompose else None,
-        ),
-        spare=spectrum.guesses(max(wanted, found)).take(np.s_[found:]),
-        row_gains=(1 if degrees is None else degrees) / matrix.row_sd,
-        column_gains=1 / (matrix.column_sd * prepared.columns.unit) if in_units else None,
-        node_noise=None if degrees is None else np.sqrt(degrees) / matrix.row_sd,
-        row_metric=whitened.row_metric,
-        column_weights=1 / column_spread(whitened),
-        principal=not (is_known or is_whole),
-        left_prior=left_prior,
-        right_prior=right_prior,
-        max_steps=max_steps,
-    )
-
-
-def _degrees(links: Matrix) -> Floats:
-    """A node whose only neighbours were set aside counts as one of the least linked."""
-    degrees = links @ np.ones(len(links))
-    return np.maximum(degrees, degrees[degrees > 0].min())
-
-
-def _may_gain_from_faint(whitened: Whitened) -> bool:
-    """Not in a continuum, which always has a next component, nor beside far stronger ones."""
-    count, threshold = whitened.count, np.prod(whitened.prepared.degrees_of_freedom) ** 0.5
-    return count.is_definite and bool(threshold > _LEAST_SHARE * whitened.spikes.squares.sum())
 
 
 def _as_fit(whitened: Whitened, factors: Factors, pca: Fit) -> tuple[Fit, Floats]:

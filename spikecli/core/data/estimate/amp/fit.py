@@ -2,10 +2,11 @@
 
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.data.estimate.amp.new_rows import BlockDenoiser, RowDenoiser, checked_gains
+from spikecli.core.data.estimate.amp.new_rows import BlockDenoiser, RowDenoiser
 from spikecli.core.data.estimate.amp.output import Caveat, Factors, Mixing, factor
 from spikecli.core.data.estimate.amp.run import (
     ComponentBlock,
@@ -17,21 +18,28 @@ from spikecli.core.data.estimate.amp.run import (
 from spikecli.core.data.estimate.amp.search import Clusters, Given, families
 from spikecli.core.data.estimate.amp.start import (
     Start,
-    Svd,
     crowded,
     excess_noise,
     neighbour_correlations,
     with_white_bulk,
 )
 from spikecli.core.data.estimate.amp.step import Side
-from spikecli.core.linalg.low_rank import RowMetric, Triplets
-from spikecli.core.matrix.difference import Data, sum_of_squares
+from spikecli.core.data.estimate.fit import column_spread
+from spikecli.core.data.whitened import Whitened
+from spikecli.core.linalg.low_rank import Triplets
+from spikecli.core.matrix.difference import Data
+from spikecli.core.matrix.sparse import Matrix
+from spikecli.core.priors.named.separable import Separable
 from spikecli.core.types import Floats
 
 MAX_STEPS = 30
 """AMP usually settles in under ten steps, and gains nothing after this many."""
 _MOST_LEARNED = 20
 """The leading components that are learned. The joint prior's cost grows as their square."""
+_MOST_FAINT = 3
+"""Undetected components that AMP may add to the fit, unless a rank says how many."""
+_LEAST_SHARE = 0.01
+"""The search for them takes time. It is skipped if one could hold less than this of the signal."""
 _TRUSTED_COLOUR, _TRUSTED_CORRELATION = 0.25, 0.08
 """Beyond either, intervals cover too little. Shared noise leaks each entry of a factor into its
 neighbours, which the Onsager term of independent noise does not take back."""
@@ -39,112 +47,146 @@ _LEARNABLE_COLOUR = 2.0
 """Beyond this the residual is mostly further signal, and a prior would only distort the factors."""
 
 
-def fit_factors(
-    matrix: Data,
-    rank: int,
-    *,
-    symmetric: bool = False,
-    seed: int = 0,
-    noise: float = 1.0,
-    svd: Svd | None = None,
-    spare: Triplets | None = None,
-    row_gains: Floats | None = None,
-    column_gains: Floats | None = None,
-    node_noise: Floats | None = None,
-    row_metric: RowMetric | None = None,
-    column_weights: Floats | None = None,
-    principal: bool = False,
-    left_prior: Given = None,
-    right_prior: Given = None,
-    max_steps: int = MAX_STEPS,
-) -> Factors:
-    """Estimate the signal's `rank` leading components by AMP, learning each side's prior.
+class _Gains(NamedTuple):
+    """What whitening multiplied the lines by, and the `noise` sd that it left in a graph's nodes.
 
-    matrix: signal plus noise of about one variance, centred if need be, without gaps.
-    rank: from 1 to the shorter side. Components that AMP cannot improve come from shrunk PCA.
-    symmetric: whether the matrix is. The sides then share one prior and one set of gains, and
-        left = right @ (a symmetric matrix), which holds the eigenvalues' signs.
-    seed: for the starts of the search for clusters.
-    noise: the noise sd, for a rank too high to leave a residual that shows it.
-    svd: what is known of the spectrum, with `rank` leading components.
-    spare: the singular triplets after those. The fit gains those that AMP draws out of the noise,
-        as its `faint` components. With them, `rank` may be 0.
-    row_gains, column_gains: what whitening multiplied each row and column by.
-    node_noise: the noise sd left in each line of a symmetric matrix, up to a factor, if known.
-    row_metric, column_weights: how the lines are measured when factors are sized, ordered and
-        turned to principal axes. They do not change the estimate of the signal.
-    principal: report principal axes even where the prior holds other directions independent.
-    left_prior, right_prior: a known law of that side's entries, up to a scale and a shift for
-        each component, or `Clusters` to have its rows grouped.
-    max_steps: the limit on AMP's steps.
+    Each is a column whose mean square is 1. That of the rows was divided by `row_unit`.
     """
-    if max_steps < 1:
-        raise ValueError(f"max_steps must be at least 1, not {max_steps}")
-    _check(matrix, rank, int(spare is None), symmetric, svd, (left_prior, right_prior))
-    rows, columns = matrix.shape
-    row_gains = checked_gains(row_gains, rows, "row_gains")
-    column_gains = checked_gains(column_gains, columns, "column_gains")
+
+    rows: Floats
+    row_unit: float
+    columns: Floats
+    noise: Floats | None
+
+    @staticmethod
+    def of(whitened: Whitened, right_prior: Given) -> "_Gains":
+        prepared, matrix = whitened.prepared, whitened.matrix
+        rows, columns, noise = 1 / matrix.row_sd, np.ones(1), None
+        if prepared.is_graph:
+            # A node's signal and its noise variance both grow with its degree. Its own residual
+            # would not do for the noise: that of a node with one link is as large as its signal.
+            degrees = _degrees(prepared.x)
+            rows, noise = degrees / matrix.row_sd, _unit(np.sqrt(degrees) / matrix.row_sd)
+        if prepared.symmetric:
+            columns = rows
+        elif isinstance(right_prior, Separable):
+            # A known law holds in the user's units. A learned one must not depend on them.
+            columns = 1 / (matrix.column_sd * prepared.columns.unit)
+        return _Gains(_unit(rows), float(np.sqrt(np.mean(rows**2))), _unit(columns), noise)
+
+
+def fit_factors(
+    whitened: Whitened,
+    rank: int | None,
+    left_prior: Given,
+    right_prior: Given,
+    seed: int,
+    max_steps: int,
+) -> Factors:
+    """Estimate the components that were found by AMP, learning each side's prior.
+
+    Those that AMP cannot improve come from shrunk PCA. The fit gains, up to `rank`, the `faint`
+    ones that AMP draws out of the noise. The sides of a symmetric matrix share one prior, and
+    left = right @ (a symmetric matrix), which holds the eigenvalues' signs.
+    """
+    matrix, found = whitened.matrix.formed(), whitened.count.found
+    symmetric, spare = whitened.prepared.symmetric, _spare(whitened, rank)
+    # Screening may have left fewer rows than the count was checked against.
+    if isinstance(left_prior, Clusters) and (left_prior.count or 0) >= len(matrix):
+        raise ValueError(f"the number of clusters must be from 1 to {len(matrix) - 1}")
     if symmetric:
         left_prior = right_prior = right_prior or left_prior
-        row_gains = column_gains = row_gains if column_gains is None else column_gains
+    priors, gains = (left_prior, right_prior), _Gains.of(whitened, right_prior)
 
-    svd = svd or Svd.of(matrix[:], rank)
-    start, correlations = Start.of(matrix, svd, noise), neighbour_correlations(matrix, svd.leading)
-    caveat, given = _caveat(start, correlations), bool(left_prior or right_prior)
-    learned, components = min(_learnable(start, given), rank), start.components
-    leading, runs, faint = components.take(slice(learned)), [], 0
-    # A faint component could not be told from what a coloured bulk or an unlearned one leaves.
-    if caveat or start.coloured or min(learned, components.outliers) < rank:
-        spare = None
-    if learned or spare:
-        white = with_white_bulk(matrix, svd, start, learned)
-        excess = excess_noise(white, leading)
-        if learned and crowded(excess, leading) and not start.noise_free:
-            learned, caveat, spare = learned if given else 0, "crowded", None
-    if learned or spare:
-        known = None if node_noise is None else _unit(node_noise)
-        choices = families(left_prior, rows, correlations[0])
-        left = Side(white, excess, choices, _unit(row_gains), known)
-        choices = families(right_prior, columns, correlations[1])
-        right = Side(white.T, excess.T, choices, _unit(column_gains), known)
-        run = run_amp(left, right, leading, seed, max_steps) if learned else Run.of_pca(leading)
-        if spare:
-            room = min(_MOST_LEARNED, rows // 2, columns // 2) - rank
-            candidates = start.in_white_noise(spare.take(slice(room)))
-            run = with_faint(left, right, run, candidates, seed, max_steps)
-            components, faint = run.components, len(run.components.values) - rank
-        runs.append(run)
-    if learned < rank or not runs:
+    start = Start.of(matrix, whitened)
+    run, caveat = _learn(matrix, whitened, start, spare, priors, gains, seed, max_steps)
+    runs, learned = ([run], len(run.components.values)) if run else ([], 0)
+    faint = max(learned - found, 0)
+    components = runs[0].components if faint else start.components
+    if learned < found or not runs:
         runs.append(Run.of_pca(components.take(slice(learned, None))))
-    learned, outliers = learned + faint, start.components.outliers + faint
+    outliers = start.components.outliers + faint
 
     blocks = [run.block.symmetrised() if symmetric else run.block for run in runs]
-    weights = np.ones(columns) if column_weights is None else column_weights
-    row_metric = row_metric or RowMetric(np.ones(rows), np.zeros((rows, 0)))
-    mixing = Mixing.of(matrix, blocks, outliers, row_metric, weights, principal)
+    weights, principal = 1 / column_spread(whitened), _wants_principal(whitened, rank, priors)
+    mixing = Mixing.of(matrix, blocks, outliers, whitened.row_metric, weights, principal)
     lefts, rights, denoisers = [], [], []
     for block, run, part in zip(blocks, runs, _parts(runs), strict=True):
         lefts.append((block.left, mixing.left[part]))
         rights.append((block.right, mixing.right[part]))
         units = units_along(block.left.basis, run.components.right, run.components.units)
-        gain_unit = _gain_unit(row_gains)
-        denoisers.append(BlockDenoiser.of(block.left, units, mixing.left[part], gain_unit))
+        denoisers.append(BlockDenoiser.of(block.left, units, mixing.left[part], gains.row_unit))
     summarise = partial(factor, outliers=outliers, trusted=caveat is None)
     return Factors(
-        left=summarise(lefts, np.ones(rows), isinstance(left_prior, Clusters)),
+        left=summarise(lefts, np.ones(len(matrix)), isinstance(left_prior, Clusters)),
         right=summarise(rights, weights, isinstance(right_prior, Clusters)),
-        outliers=outliers,
         faint=faint,
         learned=learned,
         principal=mixing.principal,
         error=_expected_error([run.block for run in runs]),
         pca_error=_expected_error([ComponentBlock.of_pca(components)]),
-        noise=start.noise,
         caveat=caveat,
         steps=runs[0].steps,
         status=runs[0].status,
         denoiser=RowDenoiser(denoisers),
     )
+
+
+def _learn(
+    matrix: Data,
+    whitened: Whitened,
+    start: Start,
+    spare: Triplets,
+    priors: tuple[Given, Given],
+    gains: _Gains,
+    seed: int,
+    max_steps: int,
+) -> tuple[Run | None, Caveat | None]:
+    """AMP on the leading components, if it can take any, and then the search for faint ones."""
+    found, correlations = whitened.count.found, neighbour_correlations(matrix, whitened.leading)
+    caveat, learned = _caveat(start, correlations), min(_learnable(start, any(priors)), found)
+    # A faint component could not be told from what a coloured bulk or an unlearned one leaves.
+    may_search = not start.coloured and min(learned, start.components.outliers) == found
+    if not learned and (caveat or not may_search):
+        return None, caveat
+    leading = start.components.take(slice(learned))
+    white = with_white_bulk(matrix, whitened, start, learned)
+    excess = excess_noise(white, leading)
+    if learned and crowded(excess, leading) and not start.noise_free:
+        caveat = "crowded"
+        if not any(priors):
+            return None, caveat
+    row_families, column_families = map(families, priors, matrix.shape, correlations)
+    left = Side(white, excess, row_families, gains.rows, gains.noise)
+    right = Side(white.T, excess.T, column_families, gains.columns, gains.noise)
+    run = run_amp(left, right, leading, seed, max_steps) if learned else Run.of_pca(leading)
+    if may_search and not caveat:
+        run = with_faint(left, right, run, start.in_white_noise(spare), seed, max_steps)
+    return run, caveat
+
+
+def _spare(whitened: Whitened, rank: int | None) -> Triplets:
+    """The components after those that were found, among which faint ones are sought."""
+    found, spectrum = whitened.count.found, whitened.spectrum
+    wanted = min(rank or found + _MOST_FAINT * _may_gain_from_faint(whitened), len(spectrum.values))
+    most = min(_MOST_LEARNED, min(whitened.prepared.shape) // 2)
+    return spectrum.guesses(max(wanted, found)).take(np.s_[found:most])
+
+
+def _may_gain_from_faint(whitened: Whitened) -> bool:
+    """Not in a continuum, which always has a next component, nor beside far stronger ones."""
+    count, threshold = whitened.count, np.prod(whitened.prepared.degrees_of_freedom) ** 0.5
+    return count.is_definite and bool(threshold > _LEAST_SHARE * whitened.spikes.squares.sum())
+
+
+def _wants_principal(whitened: Whitened, rank: int | None, priors: tuple[Given, Given]) -> bool:
+    """Factors that are independent under a learned prior mix all the components, strong and weak.
+
+    That means something only if the signal has a definite rank, and all of it is returned.
+    """
+    found = whitened.count.found
+    is_whole = found <= (rank or found) and 2 * whitened.count.clear > found
+    return not (is_whole or any(isinstance(prior, Separable) for prior in priors))
 
 
 def _parts(runs: list[Run]) -> list[slice]:
@@ -179,36 +221,11 @@ def _expected_error(blocks: list[ComponentBlock]) -> float:
     return float(1 - estimate / signal) if signal else 1.0
 
 
-def _gain_unit(gains: Floats | None) -> float | None:
-    return None if gains is None else float(np.sqrt(np.mean(gains**2)))
+def _unit(gains: Floats) -> Floats:
+    return gains[:, None] / np.sqrt(np.mean(gains**2))
 
 
-def _unit(gains: Floats | None) -> Floats:
-    """The gains as a column whose mean square is 1."""
-    return np.ones((1, 1)) if gains is None else gains[:, None] / _gain_unit(gains)
-
-
-def _check(
-    matrix: Data,
-    rank: int,
-    least_rank: int,
-    symmetric: bool,
-    svd: Svd | None,
-    priors: tuple[Given, Given],
-) -> None:
-    if len(matrix.shape) != 2 or min(matrix.shape) < 2 or not np.isfinite(sum_of_squares(matrix)):
-        raise ValueError("the matrix must have two rows and two columns, and finite values only")
-    shorter = min(matrix.shape)
-    if not least_rank <= rank <= shorter:
-        raise ValueError(f"the rank must be from {least_rank} to {shorter}, not {rank}")
-    if symmetric and len(matrix) != matrix.shape[1]:
-        raise ValueError(f"a symmetric matrix must be square, not {matrix.shape}")
-    if symmetric and all(priors) and priors[0] != priors[1]:
-        raise ValueError("a symmetric matrix has one factor, so it cannot have two priors")
-    if svd and (svd.leading.left.shape, svd.leading.right.shape) != tuple(
-        (side, rank) for side in matrix.shape
-    ):
-        raise ValueError(f"the SVD must hold {rank} pairs of this matrix's vectors")
-    for prior, size in zip(priors, matrix.shape, strict=True):
-        if isinstance(prior, Clusters) and prior.count is not None and not 0 < prior.count < size:
-            raise ValueError(f"the number of clusters must be from 1 to {size - 1}")
+def _degrees(links: Matrix) -> Floats:
+    """A node whose only neighbours were set aside counts as one of the least linked."""
+    degrees = links @ np.ones(len(links))
+    return np.maximum(degrees, degrees[degrees > 0].min())

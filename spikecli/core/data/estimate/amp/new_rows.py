@@ -31,16 +31,14 @@ class BlockDenoiser:
     gain_unit: float | None
 
     @staticmethod
-    def of(
-        estimate: Estimate, units: Floats, directions: Floats, gain_unit: float | None
-    ) -> "BlockDenoiser":
+    def of(estimate: Estimate, units: Floats, directions: Floats, unit: float) -> "BlockDenoiser":
         prior, message = estimate.prior, estimate.message
         if isinstance(prior, SmoothPrior):
             # A new row has no place in the order of the old ones.
             prior = GaussianPrior.fit(message)
         mean, covariance = estimate.posterior.mean, estimate.posterior.covariance
         moment = (mean.T @ mean + covariance) / len(mean)
-        gain_unit = gain_unit if len(message.gains) > 1 else None
+        gain_unit = unit if len(message.gains) > 1 else None
         return BlockDenoiser(prior, estimate.basis, units, moment, directions, gain_unit)
 
     def denoise(self, rows: Floats, gains: Floats | None, lift: float) -> tuple[Floats, Floats]:
@@ -75,17 +73,17 @@ class RowDenoiser:
         """The posterior mean of the left factors of `rows`, as (row, component).
 
         The rows are centred and whitened as the training rows were, and may hold NaN. `gains` are
-        on the scale of the fit's `row_gains`. A training row comes out somewhat larger than in the
+        what whitening multiplied each by. A training row comes out somewhat larger than in the
         fit, which took off the share that its own noise has in the loadings.
 
         `lift` is a further gain of all the rows, which counts even if the prior does without gains.
         """
-        rows, columns = np.array(rows, dtype=float), len(self.blocks[0].basis)
-        if rows.ndim != 2 or rows.shape[1] != columns:
-            raise ValueError(f"expected rows of {columns} values, not an array of {rows.shape}")
+        rows, factors = np.array(rows, dtype=float), []
+        # Whitening overflows on rows that are vastly larger than the training rows.
         if np.isinf(rows).any():
             raise ValueError("the rows hold an infinite value")
-        gains, factors = checked_gains(gains, len(rows), "gains"), []
+        if gains is not None and not np.all(np.isfinite(gains) & (gains > 0)):
+            raise ValueError(f"gains must be {len(rows)} positive numbers")
         for block in self.blocks:
             found, coordinates = block.denoise(rows, gains, lift)
             factors.append(found)
@@ -93,12 +91,3 @@ class RowDenoiser:
             gapped = np.isnan(rows).any(1)
             rows[gapped] -= coordinates[gapped] @ block.basis.T
         return np.sum(factors, axis=0)
-
-
-def checked_gains(gains: Floats | None, size: int, name: str) -> Floats | None:
-    if gains is None:
-        return None
-    gains = np.asarray(gains, dtype=float)
-    if gains.shape != (size,) or not np.all(np.isfinite(gains) & (gains > 0)):
-        raise ValueError(f"{name} must be {size} positive numbers")
-    return gains

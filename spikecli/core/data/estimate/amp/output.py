@@ -46,7 +46,8 @@ class Factor(NamedTuple):
     mean: the posterior mean.
     sd: the posterior sd, or None where the fit has a caveat.
     sure: the chance that an entry has the sign shown and is not negligible, or None likewise.
-    accuracy: each component's expected cos² with the truth, or 0 past the fit's `outliers`.
+    accuracy: each component's expected cos² with the truth, or 0 if it lies in the noise's bulk.
+        Its `sure` is then 0 too, and its `sd` no more than a guess.
     structure: what the prior of the learned components looks like.
     groups: the rows' clusters, if those were asked for or found.
     """
@@ -64,27 +65,22 @@ class Factors(NamedTuple):
 
     Right factors, times the column weights, have norm 1.
 
-    outliers: how many components stand outside the noise's bulk. The others have an `accuracy`
-        and a `sure` of 0, and their `sd` is no more than a guess.
-    faint: how many components the fit gained from the spare ones. They count among the `outliers`
-        and the `learned`, and as many of the weakest factors stand for them.
+    faint: how many components the fit gained from the spare ones. They count among the `learned`,
+        and as many of the weakest factors stand for them.
     learned: how many leading components AMP estimated. The others are those of shrunk PCA.
     principal: whether each factor is a principal axis of the fit, and not one of a product prior.
     error, pca_error: the expected ‖Ŝ − S‖²/‖S‖² of this fit, and of shrunk PCA.
-    noise: the noise sd that the residual shows, which is about 1 for a whitened matrix.
     steps, status: how AMP ended. If it diverged, the fit is that of its last sound step.
     denoiser: the left factors of new rows.
     """
 
     left: Factor
     right: Factor
-    outliers: int
     faint: int
     learned: int
     principal: Mask
     error: float
     pca_error: float
-    noise: float
     caveat: Caveat | None
     steps: int
     status: Status

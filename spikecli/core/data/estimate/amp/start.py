@@ -3,12 +3,12 @@
 Shrunk PCA is AMP's fixed point under Gaussian priors.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from spikecli.core.linalg.low_rank import BATCH_ENTRIES, LowRank, Triplets, orthonormal
+from spikecli.core.data.whitened import Whitened
+from spikecli.core.linalg.low_rank import BATCH_ENTRIES, LowRank, Triplets
 from spikecli.core.linalg.operator import Operator
 from spikecli.core.matrix.difference import Data, SparseDifference, minus, sum_of_squares
 from spikecli.core.priors.denoiser import TINY
@@ -32,26 +32,6 @@ _CROWDED = 3.0
 """The most noise variance allowed where the components live. Bursty word counts, on which a learned
 prior does harm, pass it. Single-cell counts, on which it helps, reach about 2."""
 _STANDARD_ERRORS = 3
-
-
-class Svd(NamedTuple):
-    """What is known of a matrix's spectrum: its `leading` components, and the `rest` of its values.
-
-    Those may be estimates. `whole` gives all vectors, unless the matrix is too large for that. It
-    is costly, and is called only if what AMP leaves unlearned is not white noise.
-    """
-
-    leading: Triplets
-    rest: Floats
-    whole: Callable[[], Decomposition] | None
-
-    @staticmethod
-    def of(matrix: Floats, rank: int) -> "Svd":
-        whole = Decomposition.of(matrix, symmetric=False)
-        short, values = whole.vectors[:, ::-1][:, :rank], _ranked_values(whole)
-        long = orthonormal(whole.wide.T @ short)
-        left, right = (long, short) if whole.transposed else (short, long)
-        return Svd(Triplets(left, values[:rank], right), values[rank:], lambda: whole)
 
 
 class Components(NamedTuple):
@@ -120,8 +100,9 @@ class Start(NamedTuple):
         return Components(spare.left, spare.right, spare.values / self.noise, units)
 
     @staticmethod
-    def of(matrix: Data, svd: Svd, expected_noise: float) -> "Start":
-        (left, top, right), (rows, columns) = svd.leading, matrix.shape
+    def of(matrix: Data, whitened: Whitened) -> "Start":
+        """`matrix` is the whitened one, once it is formed."""
+        (left, top, right), (rows, columns) = whitened.leading, matrix.shape
         rank, energy = len(top), sum_of_squares(matrix)
         floor = max(_NOISE_FREE * energy / matrix.size, _TINY)
         variance = (energy - top @ top) / max((rows - rank) * (columns - rank), 1)
@@ -129,8 +110,8 @@ class Start(NamedTuple):
         noise_free = bool(variance <= floor and min(rows, columns) - rank > 1)
         high_rank = 2 * rank > min(rows, columns)
         if noise_free or high_rank:
-            # The few smallest values say little of the noise, so the caller's level stands.
-            noise = float(np.sqrt(floor)) if noise_free else expected_noise
+            # The few smallest values say little of the noise, so the fitted level stands.
+            noise = float(np.sqrt(floor)) if noise_free else whitened.bulk_variance**0.5
             components = Components(left, right, top / noise, np.full(rank, noise))
             return Start(components, noise, noise_free, high_rank)
 
@@ -138,10 +119,12 @@ class Start(NamedTuple):
         variance = max(variance, floor)
         variance *= 1 + np.sum(1 / _spikes(top / np.sqrt(variance), rows, columns).squares)
         noise, shape = float(np.sqrt(variance)), (rows - rank, columns - rank)
-        coloured = bool(svd.rest.max(initial=0) > _COLOURED * noise * bulk_edge(rows, columns))
+        rest = whitened.spectrum.values[rank:]
+        coloured = bool(rest.max(initial=0) > _COLOURED * noise * bulk_edge(rows, columns))
         values, units, colour = top / noise, np.full(rank, noise), 0.0
         if coloured:
-            rest = _ranked_values(svd.whole())[rank:] if svd.whole else np.sort(svd.rest)[::-1]
+            whole = _whole(whitened)
+            rest = _ranked_values(whole)[rank:] if whole else np.sort(rest)[::-1]
             values = _equivalent_outliers(top / noise, rest / noise, shape)
             units = top / values
             colour = np.mean(rest**4) / np.mean(rest**2) ** 2 - 1 - min(shape) / max(shape)
@@ -149,7 +132,7 @@ class Start(NamedTuple):
         return Start(components, noise, coloured=coloured, colour=float(colour))
 
 
-def with_white_bulk(matrix: Data, svd: Svd, start: Start, learned: int) -> Data:
+def with_white_bulk(matrix: Data, whitened: Whitened, start: Start, learned: int) -> Data:
     """The matrix in unit noise, in which the components past the `learned` join the bulk.
 
     AMP's Onsager term holds for a white bulk alone, and AMP would drift to the other components.
@@ -157,11 +140,16 @@ def with_white_bulk(matrix: Data, svd: Svd, start: Start, learned: int) -> Data:
     """
     if not start.coloured and learned >= start.components.outliers:
         return matrix / start.noise
-    if svd.whole:
-        return _rebuilt(svd.whole(), start.components.take(slice(learned)))
-    left, values, right = svd.leading
+    if whole := _whole(whitened):
+        return _rebuilt(whole, start.components.take(slice(learned)))
+    left, values, right = whitened.leading
     wanted = start.components.values * (np.arange(len(values)) < learned)
     return minus(matrix, LowRank(left * (values - start.noise * wanted), right)) / start.noise
+
+
+def _whole(whitened: Whitened) -> Decomposition | None:
+    """All the vectors, unless the matrix is too large for that. They are costly."""
+    return whitened.spectrum.whole().decomposition if whitened.prepared.plan.can_decompose else None
 
 
 def _rebuilt(whole: Decomposition, components: Components) -> Floats:
