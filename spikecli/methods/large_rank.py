@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from spikecli.core.channels.channel import LEAST_RESOLVED_DELTA, Channel
-from spikecli.core.extensive import bigamp, ep, factors, pgy, signals
-from spikecli.core.extensive.limit import Limit
+from spikecli.core.extensive import bigamp, ep, pgy, signals
+from spikecli.core.extensive.limit import Limit, rank_one_limit
 from spikecli.core.extensive.signals import Signal
-from spikecli.core.extensive.symmetric import rank_one_limit
 from spikecli.core.linalg.iteration import IterationResult
 from spikecli.core.rmt import shrinkage
 from spikecli.core.rmt.decomposition import Decomposition
@@ -238,10 +237,10 @@ def _curves(limit: Limit) -> Values:
 
 
 def _factors(point: Point[RieOptions], estimate: Floats, truth: tuple[Floats, ...]) -> Values:
-    found = factors.factorize(estimate, truth[0].shape[1], symmetric=len(truth) == 1)
+    found = signals.factorize(estimate, truth[0].shape[1], symmetric=len(truth) == 1)
     values: Values = {
-        "factor_error": factors.procrustes_error(found, truth),
-        "random_frame_error": factors.random_frame_error(truth, point.rng("frame")),
+        "factor_error": signals.procrustes_error(found, truth),
+        "random_frame_error": signals.random_frame_error(truth, point.rng("frame")),
     }
     if len(found) == 1:
         return values | {"factor": Array(("row", "component"), found[0])}

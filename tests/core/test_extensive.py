@@ -8,8 +8,8 @@ from spikecli.core.channels.gaussian import GaussianChannel, MissingChannel
 from spikecli.core.channels.laplace import LaplaceChannel
 from spikecli.core.channels.sign import SignChannel
 from spikecli.core.extensive import pgy
+from spikecli.core.extensive.limit import spherical_integral, wigner_limit
 from spikecli.core.extensive.signals import Atoms, ProductSignal, WignerSignal, WishartSignal
-from spikecli.core.extensive.symmetric import spherical_integral, wigner_limit
 from spikecli.core.rmt import shrinkage
 from spikecli.core.rmt.bulk import BulkLaw
 from spikecli.core.rmt.decomposition import Decomposition

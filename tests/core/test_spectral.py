@@ -9,8 +9,8 @@ from spikecli.core.priors.named.piecewise import Piecewise
 from spikecli.core.priors.named.separable import GAUSSIAN, Separable
 from spikecli.core.rmt.bulk import BulkLaw
 from spikecli.core.rmt.geometry import Geometry
-from spikecli.core.rmt.tracy_widom import tracy_widom_tail
 from spikecli.core.spectral import lamp
+from spikecli.core.spectral.detection import tracy_widom_tail
 from tests.helpers import overlap2, symmetric_noise
 
 P = 160

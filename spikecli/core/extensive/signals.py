@@ -1,9 +1,11 @@
-"""Rotation-invariant signals: how to draw one, and its limit under Gaussian noise.
+"""Rotation-invariant signals: how to draw one, its limit under Gaussian noise, and its factors.
 
-A drawn matrix is in the data's units, with entries of order one.
+A drawn matrix is in the data's units, with entries of order one. The factors X and XO give the same
+matrix, so their errors allow a rotation.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,9 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from spikecli.core.ensembles.sampler import symmetric_gaussian
-from spikecli.core.extensive.limit import Limit
-from spikecli.core.extensive.rectangular import product_limit
-from spikecli.core.extensive.symmetric import atoms_limit, wigner_limit, wishart_limit
+from spikecli.core.extensive.limit import (
+    Limit,
+    atoms_limit,
+    product_limit,
+    wigner_limit,
+    wishart_limit,
+)
 from spikecli.core.priors.gaussian import DiagonalGaussian
 from spikecli.core.types import Floats
 
@@ -131,3 +137,29 @@ class ProductSignal(Signal):
 
     def at_size(self, m: int) -> "ProductSignal":
         return ProductSignal(m / round(m / self.alpha), m / round(m / self.aspect))
+
+
+def factorize(estimate: Floats, n: int, symmetric: bool) -> tuple[Floats, ...]:
+    """X of XXᵀ/√n − √n·I, or F and Xᵀ of FX/√n, each with n columns."""
+    if symmetric:
+        values, vectors = np.linalg.eigh(estimate)
+        factors = [(vectors * np.sqrt(np.maximum(n**0.5 * values + n, 0)))[:, ::-1]]
+    else:
+        left, values, right = np.linalg.svd(estimate, full_matrices=False)
+        # Entries of unit variance give each factor a norm that grows with its own length.
+        root, balance = np.sqrt(n**0.5 * values), (len(left) / right.shape[1]) ** 0.25
+        factors = [left * root * balance, right.T * root / balance]
+    return tuple(np.pad(one[:, :n], ((0, 0), (0, max(n - one.shape[1], 0)))) for one in factors)
+
+
+def procrustes_error(found: Sequence[Floats], truth: Sequence[Floats]) -> float:
+    """The least mean square error over one rotation shared by the factors."""
+    x, y = np.concatenate(found), np.concatenate(truth)
+    return float(np.sum(x * x) + np.sum(y * y) - 2 * np.linalg.norm(x.T @ y, "nuc")) / y.size
+
+
+def random_frame_error(truth: Sequence[Floats], rng: np.random.Generator) -> float:
+    """The same for a random frame at its best scale: what the rotation alone achieves."""
+    y = np.concatenate(truth)
+    frame = np.linalg.qr(rng.standard_normal((len(y), min(y.shape))))[0]
+    return float(np.sum(y * y) - np.linalg.norm(frame.T @ y, "nuc") ** 2 / frame.shape[1]) / y.size

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
+from scipy.special import airy
 
+from spikecli.core.linalg.quadrature import panels
 from spikecli.core.priors.moment import SecondMoment
 from spikecli.core.rmt.geometry import Geometry
-from spikecli.core.rmt.tracy_widom import tracy_widom_tail
 from spikecli.core.spectral.pencil import Pencil
 from spikecli.core.types import Floats
 
@@ -23,6 +24,9 @@ _BATCHES = 9
 """The draws are made in this many parts, to bound their memory."""
 _LEAST_DIMENSION = 50
 """The effective number of eigenvalues from which the Tracy–Widom law holds."""
+_TRACY_WIDOM_RANGE = (-7, 90)
+"""Outside it, the tail is 1 or 0 as nearly as any test can need."""
+_TRACY_WIDOM_NODES = 48
 
 
 @dataclass(frozen=True)
@@ -171,3 +175,15 @@ def _upper_normal(
     matrices = np.zeros((count, rows, columns))
     matrices[:, i, j] = rng.standard_normal((count, len(i)))
     return matrices
+
+
+def tracy_widom_tail(s: float) -> float:
+    """P(TW₁ > s), for the Tracy–Widom law of the top eigenvalue of a real Gaussian matrix.
+
+    It is 1 − det(I − ½Ai((x + y)/2)) on (s, ∞), by Gauss–Legendre quadrature (Bornemann 2010).
+    """
+    if not _TRACY_WIDOM_RANGE[0] < s < _TRACY_WIDOM_RANGE[1]:
+        return float(s < 0)
+    x, weights = panels(np.array([s, max(s, 0) + 20 / max(s, 1) ** 0.25]), _TRACY_WIDOM_NODES)
+    kernel = np.sqrt(np.outer(weights, weights)) * airy(np.add.outer(x, x) / 2)[0] / 2
+    return float(-np.expm1(np.log1p(-np.minimum(np.linalg.eigvalsh(kernel), 1 - 1e-16)).sum()))

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from spikecli.core.priors.denoiser import TINY
-from spikecli.core.priors.from_examples.adam import train
-from spikecli.core.priors.from_examples.correction import SNR_RANGE, TRUST_SNRS, Correction
+from spikecli.core.priors.from_examples.correction import SNR_RANGE, TRUST_SNRS, Correction, train
 from spikecli.core.priors.from_examples.mixture_fit import (
     LEAST_GAIN,
     Recipe,
