@@ -157,6 +157,17 @@ def test_data_that_only_resemble_labels_or_totals_stay():
     assert read(FRAME.set_axis(ages).rename_axis("age").to_csv()).shape == (12, 10)
 
 
+def test_percentages_over_plain_numbers_are_a_header(rng):
+    values = rng.standard_normal((20, 3)).round(3)
+    assert same(read("5%,50%,95%\n" + lines(values)), values)
+
+
+def test_large_distinct_integers_before_small_counts_are_asked_about(rng):
+    identifiers = 1_000_000 + rng.choice(9_000_000, 40, replace=False)
+    with pytest.raises(InputError, match="--layout no-labels"):
+        read(lines(rng.poisson(3, (40, 6)), identifiers))
+
+
 @pytest.mark.parametrize("row", [0, 4, 11])
 @pytest.mark.parametrize("column", [0, 3, 8])
 def test_an_empty_row_or_column_with_a_label_stays_as_gaps(row, column):
