@@ -46,6 +46,8 @@ _NOT_READ = {
 }
 _TABLES = ("text", "workbook", "gct", "geo", "featurecounts")
 _UNNAMED = ("npy", "idx", "matrix_market", "parquet", "text", "gct", "geo", "featurecounts")
+_SHARED = {"npy": "npy", "npz": "npy"} | dict.fromkeys(_TEXT_SIGNATURES, "expression")
+"""The module of each format that shares one. Its reader there is `read_<format>`."""
 _BINARY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".h5ad", ".nc", ".parquet", ".xlsx")
 
 
@@ -59,11 +61,12 @@ def read_contents(source: Source) -> Contents:
         for word in sorted(layout.missing_words) if layout.role == "data" else ():
             raise InputError(f"holds numbers alone, and '{word}' is not one", "missing")
     # Imported by name, so that only this format's library is loaded.
-    return importlib.import_module(f"{__name__}.{name}").read(source)
+    module = importlib.import_module(f"{__name__}.{_SHARED.get(name, name)}")
+    return getattr(module, f"read_{name}" if name in _SHARED else "read")(source)
 
 
 def _format(source: Source) -> str:
-    """The module that reads `source`."""
+    """The name of the format of `source`."""
     if source.path.is_dir():
         return "tenx"
     head, suffix = source.head, source.path.suffix.lower()

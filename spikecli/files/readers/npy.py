@@ -1,18 +1,25 @@
-"""NumPy's .npy files. Pickles are never loaded."""
+"""NumPy's .npy files and .npz archives. Pickles are never loaded."""
 
+import zipfile
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
 
 from spikecli.errors import InputError
-from spikecli.files.contents import Contents
+from spikecli.files.contents import Contents, listed
 from spikecli.files.readers import PICKLE
-from spikecli.files.readers.containers import check_array_fits
+from spikecli.files.readers.containers import (
+    check_array_fits,
+    choose_array,
+    may_label,
+    with_labels_beside,
+)
 from spikecli.files.readers.objects import read_object
 from spikecli.files.readers.source import Source
 
 
-def read(source: Source) -> Contents:
+def read_npy(source: Source) -> Contents:
     with source.open() as stream:
         return read_object(load(stream))
 
@@ -33,3 +40,40 @@ def header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
     )
     shape, _, dtype = read_header(stream)
     return shape, dtype
+
+
+def read_npz(source: Source) -> Contents:
+    """An archive of arrays, or one of SciPy's sparse matrices."""
+    with source.open() as stream, zipfile.ZipFile(stream) as archive:
+        members = {name[:-4]: name for name in archive.namelist() if name.endswith(".npy")}
+        headers = {name: header(archive.open(member)) for name, member in members.items()}
+        if {"format", "shape", "data"} <= members.keys() and source.wanted is None:
+            from scipy.sparse import load_npz
+
+            for shape, dtype in headers.values():
+                check_array_fits(shape, dtype)
+            stream.seek(0)
+            return Contents(load_npz(stream))
+
+        pickled = [name for name, (_, dtype) in headers.items() if dtype.hasobject]
+        shapes = {
+            name: (*shape, len(dtype.names)) if dtype.names else shape
+            for name, (shape, dtype) in headers.items()
+            if dtype.kind not in "SU" and (name not in pickled or len(shape) > 1)
+        }
+        if source.wanted in pickled or (pickled and not shapes):
+            raise InputError(PICKLE)
+        chosen = choose_array(shapes, source.wanted)
+        contents = read_object(load(archive.open(members[chosen])))
+        contents = replace(contents, origin=f"the array '{chosen}'")
+        if headers[chosen][1].names:  # records bring their labels with them
+            return contents
+        beside = {
+            name: load(archive.open(members[name]))
+            for name, (shape, _) in headers.items()
+            if name not in pickled and may_label(shape, contents.values.shape)
+        }
+    if pickled:
+        note = f"left {listed(pickled)} unread, as pickles can run code; save labels as dtype=str"
+        contents = replace(contents, notes=(note,))
+    return with_labels_beside(contents, beside)

@@ -1,9 +1,11 @@
 """The block of numbers in a table, with its header and its labels."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -26,14 +28,19 @@ from spikecli.files.tabular.cells import (
     uses_decimal_comma,
 )
 from spikecli.files.tabular.edges import Edges
-from spikecli.files.tabular.summaries import count_summaries
 from spikecli.files.tabular.top import Columns, Top, find_top, first_rows
-from spikecli.files.tabular.triangle import squared
 
 _STRIP_CELLS = 2**15
 """Cells that are moved at once: they stay in the processor's cache."""
 _FEW_MARKS = 3
 """A column with fractions and so few different words, such as "<LOD", is one of measurements."""
+_LEAST_TRIANGLE_ROWS = 3
+_SUMMARY = re.compile(
+    r"((grand |row |column )?(totals?|sum)|all|mean|average|avg|median|min|max|sd|std|stdev|sem):?",
+    re.IGNORECASE,
+)
+_ROUNDING = 0.01
+"""A total is often saved with fewer digits than the numbers that it adds up."""
 
 
 def read_block(
@@ -48,7 +55,7 @@ def read_block(
     if fixed:
         top = replace(fixed, rows=first)
     else:
-        if triangle := squared(grid, first):
+        if triangle := _squared(grid, first):
             grid, first = triangle, first_rows(all_rows(triangle))
         top = find_top(first, layout.header, layout.labels)
     later = all_rows(grid, first[-1].line)
@@ -170,10 +177,10 @@ def _assemble(top: Top, body: Body, edges: Edges, notes: list[str]) -> Contents:
     if text:
         notes.append(f"took {quoted(keys)} as labels")
     if top.columns.is_guessed:
-        rows = count_summaries(matrix, row_labels or worded.get(numeric[0]), "row", notes)
+        rows = _count_summaries(matrix, row_labels or worded.get(numeric[0]), "row", notes)
         matrix = matrix[: len(matrix) - rows]
         labels = names and [names[column] for column in numeric]
-        numeric = numeric[: len(numeric) - count_summaries(matrix.T, labels, "column", notes)]
+        numeric = numeric[: len(numeric) - _count_summaries(matrix.T, labels, "column", notes)]
         matrix = matrix[:, : len(numeric)]
 
     end, mixed = len(matrix), {}
@@ -241,3 +248,76 @@ def _mixed(body: Body, edges: Edges, row: int, column: int, cells: Texts) -> Mix
     if row == 0 and not edges.headers:
         problem += f". If that row names the columns, add {edges.layout.flag('header')}"
     return MixedColumn(cells, problem, word)
+
+
+def _squared(grid: Grid, first: list[Row]) -> Grid | None:
+    """The grid with the other triangle as gaps, if its rows `first` start a triangle.
+
+    That is half of a symmetric matrix, written with rows that grow or shrink by one cell.
+    """
+    rows = [row for row in first if row.filled and not row.starts_with_hash]
+    for start, (row, following) in enumerate(pairwise(rows)):
+        step = len(following.cells) - len(row.cells)
+        if abs(step) == 1 and following.numbers and (row.numbers or len(row.cells) == 1):
+            most = sum(bool(row.numbers) for row in rows) / 2
+            if len(_staircase(rows[start:], step)) >= max(_LEAST_TRIANGLE_ROWS, most + 1):
+                return _padded(grid, row, step)
+        elif row.numbers > 1 and not step and start > 1:
+            break  # an ordinary table has begun
+    return None
+
+
+def _staircase(rows: Iterable[Row], step: int) -> list[tuple[int, int]]:
+    """The line and length of each row, for as long as the length changes by `step`."""
+    found: list[tuple[int, int]] = []
+    for row in rows:
+        if found and len(row.cells) != found[-1][1] + step:
+            break
+        found.append((row.line, len(row.cells)))
+    return found
+
+
+def _padded(grid: Grid, first: Row, step: int) -> Grid | None:
+    labels = int(first.kinds[0] == WORD)
+    rows = (row for row in all_rows(grid, first.line - 1) if row.filled)
+    lengths = dict(_staircase(rows, step))
+    if not labels and min(lengths.values()) == 2:  # the rows are numbered
+        labels = 1
+    if min(lengths.values()) > labels + 1:
+        return None
+
+    def pad(row: Row) -> Row:
+        gaps = ["nan"] * (labels + len(lengths) - len(row.cells)) * (row.line in lengths)
+        at = len(row.cells) if step > 0 else labels
+        return Row(row.line, row.cells[:at] + gaps + row.cells[at:])
+
+    def batches(after_line: int = 0) -> Iterator[Batch]:
+        return (Batch(batch.start, map(pad, batch.rows)) for batch in grid(after_line))
+
+    return batches
+
+
+def _count_summaries(
+    values: Floats, labels: Sequence[str] | None, kind: str, notes: list[str]
+) -> int:
+    """How many last rows of `values` only summarise the others. They get a note.
+
+    They are named so or not at all, and one of them is really the sum or the mean.
+    """
+    count = len(values)
+    while labels and count > 2 and _SUMMARY.fullmatch(labels[count - 1] or "sum"):
+        count -= 1
+    if not labels or count == len(values):
+        return 0
+    totals = np.nansum(values[:count], axis=0)
+    means = totals / np.maximum(1, np.count_nonzero(~np.isnan(values[:count]), axis=0))
+    for label, line in zip(labels[count:], values[count:], strict=True):
+        known = ~np.isnan(line)
+        slack = _ROUNDING * np.abs(line[known]).max(initial=0)
+        # Any row of data may lie near the mean, so that takes a name to count.
+        for summary in (totals, means) if label else (totals,):
+            if known.any() and np.allclose(line[known], summary[known], 0, slack):
+                names = quoted(labels[count:])
+                notes.append(f"left out the last {kind}(s), which sum up the others: {names}")
+                return len(values) - count
+    return 0
