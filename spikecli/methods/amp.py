@@ -24,7 +24,7 @@ from spikecli.methods.base import Context, Cost, Export, Inputs, Point
 from spikecli.methods.build import models, simulation, sizes
 from spikecli.methods.build.prior_inputs import PriorInputs
 from spikecli.methods.build.theory import default_deltas, theory_of
-from spikecli.methods.data import components, learned, request
+from spikecli.methods.data import learned, report, request
 from spikecli.methods.rank_one import DEFAULT_POINTS, Estimator
 from spikecli.methods.report import phases, trials
 from spikecli.methods.report.limits import mismatch_values, with_stable_lines
@@ -56,17 +56,16 @@ class Amp(Estimator[AmpOptions]):
 
     def cost(self, options: AmpOptions, inputs: Inputs) -> Cost:
         cost = super().cost(options, inputs)
-        if not options.learns_factors or not (options.data or options.trials):
-            return cost
-        if options.data:
-            table = inputs[options.data]
+        if options.learns_factors and options.data:
+            table, copies = inputs[options.data], _LEARNING_COPIES
             # Of a sparse matrix, only the squared residuals are added, in single precision.
             is_sparse = request.is_sparse(options, table)
             entries = table.values.nnz // 6 if is_sparse else math.prod(table.shape)
-        else:
+        elif options.learns_factors and options.trials:
             p = sizes.length(options, inputs)
-            entries = p * simulation.samples(options, p)
-        copies = _LEARNING_COPIES if options.data else _LEARNING_COPIES + request.COPIES
+            entries, copies = p * simulation.samples(options, p), _LEARNING_COPIES + request.COPIES
+        else:
+            return cost
         return cost._replace(
             seconds=cost.seconds + _LEARNING_SECONDS * (1 + entries / 1e6),
             memory=cost.memory + 8 * copies * entries,
@@ -172,7 +171,7 @@ class Amp(Estimator[AmpOptions]):
         schedule = _schedule(options, options.max_iter, choice.damping_on_data(prior))
         rng = np.random.default_rng(options.seed)
         guided = run_amp(whitened, prior, schedule, rng, context.on_step)
-        values = components.guided_values(options, table, whitened, guided)
+        values = report.guided_values(options, table, whitened, guided)
         return values | {"damping": schedule.damping}
 
 

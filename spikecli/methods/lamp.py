@@ -16,7 +16,7 @@ from spikecli.files.result import Array, Values
 from spikecli.files.table import Table
 from spikecli.methods.base import Context, Cost, Inputs, Point
 from spikecli.methods.build import ranks, sizes
-from spikecli.methods.data import components
+from spikecli.methods.data import report
 from spikecli.methods.rank_one import SpectralEstimator
 from spikecli.methods.report import trials
 from spikecli.methods.report.limits import spectral_values, theory_errors
@@ -85,7 +85,7 @@ class Lamp(SpectralEstimator[LampOptions]):
         schedule = Schedule(options.max_iter, options.tol, 0)
         rng = np.random.default_rng(options.seed)
         guided = run_lamp(whitened, prior, options.rank or 1, schedule, rng)
-        return components.guided_values(options, table, whitened, guided)
+        return report.guided_values(options, table, whitened, guided)
 
 
 def _spectrum(pencil: Pencil, theta: float, with_limit: bool) -> Values:

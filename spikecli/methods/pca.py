@@ -16,7 +16,7 @@ from spikecli.files.table import Table
 from spikecli.methods.base import Context, Inputs, Point
 from spikecli.methods.build import noises
 from spikecli.methods.build.theory import covering, default_deltas, theory_of
-from spikecli.methods.data import components, verdict
+from spikecli.methods.data import report, verdict
 from spikecli.methods.rank_one import DEFAULT_POINTS, SpectralEstimator
 from spikecli.methods.report import trials
 from spikecli.methods.report.limits import spectral_values, theory_errors
@@ -65,7 +65,7 @@ class Pca(SpectralEstimator[PcaOptions]):
     ) -> Values:
         fit = principal_components(whitened, options.rank)
         opening = verdict.components(fit)
-        return components.values(options, table, whitened, fit, opening)
+        return report.fit_values(options, table, whitened, fit, opening)
 
     def counts(self, options: PcaOptions) -> bool:
         return True

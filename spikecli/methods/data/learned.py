@@ -13,7 +13,7 @@ from spikecli.files.result import Array, Values
 from spikecli.files.table import Table
 from spikecli.methods.base import Inputs
 from spikecli.methods.build import models
-from spikecli.methods.data import components, request, verdict
+from spikecli.methods.data import report, request, verdict
 from spikecli.spec.model import CLUSTERS
 from spikecli.spec.rank_one import LEARNED, AmpOptions
 
@@ -72,7 +72,7 @@ def analyse(options: AmpOptions, table: Table, whitened: Whitened) -> Values:
     learned = learned_components(whitened, options.rank, *given, options.seed, step_limit(options))
     opening = verdict.components(learned.fit)
     opening += _sentences(options, whitened, learned)
-    values = components.values(options, table, whitened, learned.fit, opening)
+    values = report.fit_values(options, table, whitened, learned.fit, opening)
     values |= progress(learned) | {
         "spikes_faint": learned.faint,
         "loadings_structure": kind(learned.column_structure),

@@ -6,16 +6,49 @@ from typing import Any
 import numpy as np
 
 from spikecli.core.data.estimate.fit import Fit, for_covariance_matrix, with_mean
+from spikecli.core.data.estimate.guided import Guided
 from spikecli.core.data.estimate.pca import LEAST_COMPONENTS
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.linalg.low_rank import Factored, LowRank
 from spikecli.core.rmt.geometry import Geometry
 from spikecli.core.types import Floats
+from spikecli.errors import InputError, unknown
 from spikecli.files.result import Array, Values
 from spikecli.files.table import Table
 from spikecli.methods.base import Export
-from spikecli.methods.data.colors import row_colors
-from spikecli.methods.data.request import Options
+from spikecli.methods.data import channels, verdict
+from spikecli.methods.data.channels import Options
+from spikecli.spec.rank_one import EstimatorOptions
+
+_MOST_GROUPS = 20
+
+
+def fit_values(
+    options: EstimatorOptions, table: Table, whitened: Whitened, fit: Fit, opening: list[str]
+) -> Values:
+    """Everything that is stored of a fit. The verdict starts with the sentences of `opening`."""
+    sentences = [
+        *opening,
+        channels.noise_sentence(options, whitened),
+        *verdict.codes(table),
+        *verdict.findings(fit.findings, table),
+    ]
+    return (
+        component_values(options, table, fit)
+        | factor_values(for_covariance_matrix(fit) if options.samples else fit, options.rank)
+        | noise_values(options, whitened)
+        | {"note": "\n".join(sentences)}
+    )
+
+
+def guided_values(
+    options: EstimatorOptions, table: Table, whitened: Whitened, guided: Guided
+) -> Values:
+    return fit_values(options, table, whitened, guided.fit, verdict.spikes(guided.fit)) | {
+        "spikes_without_prior": whitened.count.found,
+        "iterations": guided.iterations,
+        "status": guided.status,
+    }
 
 
 def noise_values(options: Options, whitened: Whitened) -> Values:
@@ -62,7 +95,7 @@ def component_values(options: Options, table: Table, fit: Fit) -> Values:
     }
     values |= centring_values(fit)
     if colors := row_colors(table, options.color):
-        values |= {"colored_by": colors.name, "row_color": Array(("row",), colors.values)}
+        values["colored_by"], values["row_color"] = colors[0], Array(("row",), colors[1])
     if table.row_shape:
         values["score_image_rows"] = table.row_shape[0]
     return values
@@ -113,3 +146,23 @@ def product(values: Values, finish: Callable[[Floats, slice], Floats] | None = N
     factors = factors if mean is None else with_mean(factors, mean, weights)
     whole: Any = Factored(factors, limits, finish)
     return Array(("row", "column"), whole)
+
+
+def row_colors(table: Table, wanted: str | None) -> tuple[str, Floats] | None:
+    """The name and values of `wanted`, or else of the first label that has a few groups."""
+    texts = dict(table.text_columns)
+    if table.row_labels:
+        texts.setdefault("label", table.row_labels)
+    if wanted is None:
+        most = min(_MOST_GROUPS, table.shape[0] - 1)
+        wanted = next((name for name, text in texts.items() if 2 <= len(set(text)) <= most), None)
+        if wanted is None:
+            return None
+    if wanted in texts:
+        return wanted, np.array(texts[wanted], dtype=object)
+    names = table.column_labels or ()
+    if wanted in names:
+        return wanted, table.column(names.index(wanted))
+    if not texts and not names:
+        raise InputError(f"{table.name} has no named columns to colour by", "color")
+    raise InputError(unknown("column", wanted, [*texts, *names[:1000]]), "color")

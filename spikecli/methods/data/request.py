@@ -16,7 +16,7 @@ from spikecli.errors import InputError
 from spikecli.files.table import Table
 from spikecli.methods.base import Context, Cost, Inputs
 from spikecli.methods.data import channels
-from spikecli.methods.data.colors import row_colors
+from spikecli.methods.data.report import row_colors
 from spikecli.spec.extensive import RieOptions
 from spikecli.spec.rank_one import EstimatorOptions
 
