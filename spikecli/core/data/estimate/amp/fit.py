@@ -1,7 +1,6 @@
 """Factors of a whitened matrix under learned priors: the one function that callers need."""
 
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -111,7 +110,9 @@ def fit_factors(
     weights, principal = 1 / column_spread(whitened), _wants_principal(whitened, rank, priors)
     mixing = Mixing.of(matrix, blocks, outliers, whitened.row_metric, weights, principal)
     lefts, rights, denoisers = [], [], []
-    for block, run, part in zip(blocks, runs, _parts(runs), strict=True):
+    first = len(runs[0].components.values)
+    parts = slice(first), slice(first, None)
+    for block, run, part in zip(blocks, runs, parts, strict=False):
         lefts.append((block.left, mixing.left[part]))
         rights.append((block.right, mixing.right[part]))
         units = units_along(block.left.basis, run.components.right, run.components.units)
@@ -187,12 +188,6 @@ def _wants_principal(whitened: Whitened, rank: int | None, priors: tuple[Given, 
     found = whitened.count.found
     is_whole = found <= (rank or found) and 2 * whitened.count.clear > found
     return not (is_whole or any(isinstance(prior, Separable) for prior in priors))
-
-
-def _parts(runs: list[Run]) -> list[slice]:
-    """Where each run's components lie among all."""
-    ends = np.cumsum([0, *(len(run.components.values) for run in runs)])
-    return [slice(*pair) for pair in pairwise(ends)]
 
 
 def _learnable(start: Start, given: bool) -> int:
