@@ -1,4 +1,4 @@
-"""The commands: one for each method, `run`, and the tools."""
+"""The commands, with their help: one for each method, `run`, and the tools."""
 
 import inspect
 from collections.abc import Callable
@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from spikecli.api import execute
 from spikecli.cli import tools
 from spikecli.cli.flags import given_flags, parameters
-from spikecli.cli.help import Command, Group, epilog
 from spikecli.cli.terminal import Terminal, say
 from spikecli.errors import InputError
 from spikecli.methods import SCHEMAS
@@ -21,10 +21,67 @@ from spikecli.spec.schema import canonical
 from spikecli.spec.settings import merged_fields
 from spikecli.version import __version__
 
+EXAMPLES = {
+    "se": (
+        "se --prior sign --alpha 2 --delta 0.1:3:30",
+        "se --prior sign/sign --hidden 2 --alpha 4 --delta 0.7 --potential",
+    ),
+    "amp": (
+        "amp --prior sign --delta 1 --p 1e6",
+        "amp --data Y.csv --scores scores.csv --prior-u clusters",
+        "amp --data Y.csv --examples clean.npy --estimate v.csv",
+    ),
+    "lamp": (
+        "lamp --prior linear --delta 1:5:9 --p 2000 --spectrum",
+        "lamp --data Y.npy --examples fashion-mnist:train",
+    ),
+    "pca": (
+        "pca --prior gaussian --delta 0.2:2:10 --trials 5",
+        "pca --data Y.csv --scores scores.csv --loadings loadings.csv",
+    ),
+    "rie": (
+        "rie --alpha 5 --delta 0.1:3:8 --estimator rie,empirical,oracle",
+        "rie --data Y.csv --denoised clean.csv",
+    ),
+    "phase-diagram": (
+        "phase-diagram --prior sign",
+        "phase-diagram --prior gauss-bernoulli --sparsity 0.02:0.4:40",
+    ),
+    "run": ("run fig3.yaml", "run fig3.yaml --p 1000 --out quick.h5"),
+    "plot": ("plot quick.h5 --formats pdf,svg", "plot amp.h5 lamp.h5 --y overlap2 --out both.png"),
+    "show": ("show quick.h5", "show quick.h5 --csv table.csv"),
+    "specs": ("specs", "specs fig3"),
+    "schema": ("schema > spikecli.schema.json",),
+}
+
+
+class _PlainSwitches:
+    """Switches show no type in the help."""
+
+    def get_params(self, ctx: Any) -> Any:
+        parameters = super().get_params(ctx)  # type: ignore[misc]
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        return parameters
+
+
+class _Command(_PlainSwitches, TyperCommand):
+    pass
+
+
+class _Group(_PlainSwitches, TyperGroup):
+    pass
+
+
+def _epilog(command: str) -> str:
+    return "\n\n".join(["Examples:", *(f"spikecli {line}" for line in EXAMPLES[command])])
+
+
 app = typer.Typer(
     help="Find a signal in a noisy matrix: exact theory, large simulations, and your own data.\n\n"
     "A flag shown with ,… takes several values: 0.5,1,2 or 0.1:3:30 or 1e-2:1e3:60:log.",
-    cls=Group,
+    cls=_Group,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"token_normalize_func": canonical, "help_option_names": ["-h", "--help"]},
@@ -89,11 +146,11 @@ def _sweep_command(method: str | None) -> Callable[..., None]:
     return command
 
 
-_command = partial(app.command, cls=Command)
+_command = partial(app.command, cls=_Command)
 for _name, _schema in SCHEMAS.items():
-    _command(_name, help=_schema.__doc__, epilog=epilog(_name))(_sweep_command(_name))
-_command("run", help="Run the methods that a spec names.", epilog=epilog("run"))(
+    _command(_name, help=_schema.__doc__, epilog=_epilog(_name))(_sweep_command(_name))
+_command("run", help="Run the methods that a spec names.", epilog=_epilog("run"))(
     _sweep_command(None)
 )
 for _tool in (tools.plot, tools.show, tools.specs, tools.schema):
-    _command(epilog=epilog(_tool.__name__), rich_help_panel="Results and specs")(_tool)
+    _command(epilog=_epilog(_tool.__name__), rich_help_panel="Results and specs")(_tool)

@@ -14,8 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 import spikecli
-from spikecli.cli.commands import app
-from spikecli.cli.help import EXAMPLES
+from spikecli.cli.commands import EXAMPLES, app
 from tests.helpers import COMMAND, cli
 
 
