@@ -3,7 +3,6 @@
 An algorithm gives a first state and a pure step. The loop counts, stops and names the status.
 """
 
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -15,7 +14,6 @@ from spikecli.core.types import Floats, Schedule, Status
 StateT = TypeVar("StateT")
 Watcher = Callable[[int, Floats], None]
 """Is told the number of each step, and its estimate."""
-_MEMORY, _LONGEST_LEAP = 6, 0.3
 
 
 @dataclass(frozen=True)
@@ -75,25 +73,3 @@ def damp(old: Any, new: Any, damping: float) -> Any:
     mixed *= damping
     mixed += new
     return mixed
-
-
-class AndersonMixing:
-    """Anderson's acceleration, for steps that the caller takes. A state's entries have size 1."""
-
-    def __init__(self) -> None:
-        self._start: Floats | None = None
-        self._history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
-
-    def next(self, state: Floats) -> Floats:
-        """Where to start the next step, given the `state` in which the last one ended."""
-        if self._start is not None:
-            self._history.append((state.ravel(), (state - self._start).ravel()))
-        self._start = state
-        if len(self._history) > 1:
-            states, steps = (np.array(each) for each in zip(*self._history, strict=True))
-            weights = np.linalg.lstsq(np.diff(steps, axis=0).T, steps[-1], rcond=1e-6)[0]
-            leap = -weights @ np.diff(states, axis=0)
-            if leap @ steps[-1] > 0:  # a leap backwards would be to a saddle
-                leap /= max(np.abs(leap).max() / _LONGEST_LEAP, 1)
-                self._start = state + leap.reshape(state.shape)
-        return self._start

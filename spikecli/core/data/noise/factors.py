@@ -6,7 +6,6 @@ from spikecli.core.data.noise import weighted
 from spikecli.core.data.noise.residual import Residual
 from spikecli.core.data.noise.scales import Scales
 from spikecli.core.data.screen.prepared import Prepared
-from spikecli.core.linalg.iteration import AndersonMixing
 from spikecli.core.linalg.low_rank import LowRank
 from spikecli.core.matrix.difference import Cells, Difference
 from spikecli.core.matrix.scaled import Scaled
@@ -33,8 +32,6 @@ class WeightedFactors:
         self._loadings = start.right * np.sqrt(np.mean((start.left / row_sd[:, None]) ** 2, axis=0))
         size = start.rank + prepared.baseline.rows.shape[1]
         self._covariances = np.zeros((size, size)), np.zeros((len(self._gaps[1].lines), size, size))
-        self._mixing = AndersonMixing()
-        self._units: Floats | None = None
 
     def step(self, data: Matrix, last: LowRank, scales: Scales) -> tuple[Matrix, LowRank, Residual]:
         """The data as they were fitted, the fit, and what it leaves."""
@@ -49,12 +46,7 @@ class WeightedFactors:
         z = data[:] / columns
         z /= rows[:, None]
         fit, by_row, by_column, new = weighted.sweep(z, self._seen, self._gaps, bases, old)
-
-        # Turned back to the last loadings, so that successive ones can be compared.
-        left, _, right = np.linalg.svd(new.means[:, :rank].T @ old.means[:, :rank])
-        turn = np.eye(old.means.shape[1])
-        turn[:rank, :rank] = left @ right
-        new, fit = new.mixed(turn), fit.scaled(rows, columns)
+        fit = fit.scaled(rows, columns)
         self._loadings, self._covariances = (
             new.means[:, :rank] * columns[:, None],
             (new.shared, new.own),
@@ -64,18 +56,6 @@ class WeightedFactors:
         share = np.maximum(counts - 1, 1) / counts if prepared.symmetric else 1
         rest = Difference.of(data, fit, self._unfitted)
         return data, fit, Residual(rest, by_row * share, by_column * share, counts * share)
-
-    def hastened(self, scales: Scales) -> Scales:
-        """Extrapolate the columns' sds and the loadings, which follow each other slowly where the
-        fit is close to a column. The loadings are measured by the size of each component."""
-        sd, loadings = scales.columns, self._loadings
-        if self._units is None:
-            sizes = np.linalg.norm(loadings / sd[:, None], axis=0) + 1
-            self._units = np.outer(sd, sizes / len(sd) ** 0.5)
-        state = self._mixing.next(np.column_stack([np.log(sd), loadings / self._units]))
-        self._loadings = state[:, 1:] * self._units
-        least = np.minimum(sd, np.sqrt(self._prepared.floor / np.mean(scales.rows**2)))
-        return Scales(scales.rows, np.maximum(np.exp(state[:, 0]), least))
 
 
 class SubspaceFactors:

@@ -104,9 +104,9 @@ def fit_noise(prepared: Prepared, noise: NoiseFit, start: LowRank) -> NoiseFit:
         if prepared.plan.route == "whole"
         else SubspaceFactors(prepared, start, noise.moments)
     )
-    may_hasten = noise.is_free and not prepared.symmetric
     may_choose, centre, step = noise.leverage < _MOST_LEVERAGE, None, 0
-    while step := step + 1:
+    while True:
+        step += 1
         old, likelihood, data, slopes = noise, noise.likelihood, prepared.x, None
         if step <= _LEAST_STEPS and may_choose and not likelihood.is_final:
             likelihood = _choose_likelihood(prepared, old)
@@ -123,10 +123,7 @@ def fit_noise(prepared: Prepared, noise: NoiseFit, start: LowRank) -> NoiseFit:
         noise = _rescaled(prepared, noise, residual)
         del residual  # as large as the matrix, and the next step makes another
         if step >= _step_limit(prepared, old, noise):
-            break
-        if may_hasten and step >= _LEAST_STEPS and isinstance(factors, WeightedFactors):
-            noise = replace(noise, scales=factors.hastened(noise.scales))
-    return noise
+            return noise
 
 
 def _rescaled(prepared: Prepared, noise: NoiseFit, residual: Residual) -> NoiseFit:

@@ -20,31 +20,37 @@ _SPARSE_SHARE = 0.04
 _FREE = 1e-6
 """The precision of a row's multiple of a free direction, all of whose columns it may lack."""
 _FLAT, _ROUNDING = 1e-12, 1e-14
-"""The precision of a flat prior, and the share of a precision that its subtraction can lose."""
+"""The precision of a flat prior, and the share of a precision that rounding can take."""
 
 
 class Gaps(NamedTuple):
-    """The `lines` of one side that have gaps, the `others` of the other side, and a matrix over
-    those that is 1 at each gap. `counts` are the entries of every line."""
+    """The `lines` of one side that have gaps, the `others` of the other side, and the `block` of
+    the matrix over those. It marks the gaps if it is sparse, and else the entries. `counts` are the
+    entries of every line."""
 
     lines: Floats
     others: Floats
-    missing: Any
+    block: Any
     counts: Floats
 
     @staticmethod
     def of_both_sides(cells: Cells, shape: tuple[int, int]) -> tuple["Gaps", "Gaps"]:
         (rows, across), (columns, down) = (np.unique(side, return_inverse=True) for side in cells)
-        missing = sparse.csr_array(
-            (np.ones(len(across)), (across, down)), (len(rows), len(columns))
-        )
-        if missing.nnz > _SPARSE_SHARE * len(rows) * len(columns):
-            missing = missing.toarray()
+        block = sparse.csr_array((np.ones(len(across)), (across, down)), (len(rows), len(columns)))
+        if block.nnz > _SPARSE_SHARE * len(rows) * len(columns):
+            block = 1 - block.toarray()
         by_row, by_column = (
             other - np.bincount(side, minlength=size)
             for side, size, other in zip(cells, shape, shape[::-1], strict=True)
         )
-        return Gaps(rows, columns, missing, by_row), Gaps(columns, rows, missing.T, by_column)
+        return Gaps(rows, columns, block, by_row), Gaps(columns, rows, block.T, by_column)
+
+
+def _sums(block: Any, matrices: Floats) -> Floats:
+    """For each line of a `Gaps.block`, the sum of the `matrices` at its entries."""
+    flat = matrices.reshape(len(matrices), matrices.shape[1] ** 2)
+    sums = block @ flat if isinstance(block, np.ndarray) else flat.sum(axis=0) - block @ flat
+    return np.asarray(sums).reshape(len(sums), *matrices.shape[1:])
 
 
 class Side(NamedTuple):
@@ -115,7 +121,13 @@ def sweep(
     sparse_variances = np.sum(squares**2, axis=0) / (3 * squares.sum(axis=0) + _FLAT)
     variances = np.maximum(sizes**2 / z.shape[1], sparse_variances) + _FLAT
     prior = np.append(1 / variances, np.full(row_basis.shape[1], _FLAT))
-    loadings, by_column, in_row = _regress(_less(z, seen, free).T, gaps[1], scores, prior)
+    # Quiet columns make τ huge. Where a column is not seen, its own variance bounds its loadings.
+    lines, counts = gaps[1].lines, gaps[1].counts[gaps[1].lines]
+    bounds = (
+        counts * (1 - counts / len(z)) / (np.einsum("ij,ij->j", target, target)[lines] + counts)
+    )
+    ridges = np.outer(bounds, np.arange(len(prior)) < rank)
+    loadings, by_column, in_row = _regress(_less(z, seen, free).T, gaps[1], scores, prior, ridges)
     return Sweep(
         free + LowRank(scores.means[:, ::-1], loadings.means[:, ::-1]),
         _freedom(gaps[0].counts, by_row, in_row),
@@ -129,31 +141,32 @@ def _less(z: Floats, seen: Floats | None, part: LowRank) -> Floats:
     return difference if seen is None else difference * seen
 
 
-def _regress(z: Floats, gaps: Gaps, other: Side, prior: Floats) -> tuple[Side, Floats, Floats]:
+def _regress(
+    z: Floats, gaps: Gaps, other: Side, prior: Floats, ridges: Floats | float = 0
+) -> tuple[Side, Floats, Floats]:
     """Each line's coefficients on the `other` side's, which are themselves uncertain.
 
-    Also the leverage that this has, summed over each line and over each line of the other side.
+    The lines with gaps add `ridges` to the `prior` precisions. Also the leverage that this has,
+    summed over each line and over each line of the other side.
     """
-    design, uncertainty, size = other.means, other.total, len(prior)
-    precision = design.T @ design + uncertainty
-    precision += np.diag(prior := prior + _ROUNDING * np.diag(precision))
-    at_gaps = design[gaps.others]
+    design, size, uncertainty = other.means, len(prior), other.total
+    at_gaps, whole = design[gaps.others], np.delete(design, gaps.others, axis=0)
     outer = at_gaps[:, :, None] * at_gaps[:, None, :]
-    lost = gaps.missing @ (outer + other.own).reshape(len(outer), size * size)
-    shared = np.linalg.inv(precision)
-    own = np.linalg.inv(precision - lost.reshape(len(lost), size, size))
-    pull = z @ design
+    base = whole.T @ whole + len(whole) * other.shared + np.diag(prior)
+    precision = base + at_gaps.T @ at_gaps + other.own.sum(axis=0)
+    own = base + _sums(gaps.block, outer + other.own)
+    own += _ROUNDING * np.eye(size) * (precision if sparse.issparse(gaps.block) else own)
+    own[:, range(size), range(size)] += ridges
+    shared, own, pull = np.linalg.inv(precision), np.linalg.inv(own), z @ design
     side = Side(pull @ shared, shared, own)
     side.means[gaps.lines] = np.matvec(own, pull[gaps.lines])
 
     by_line = np.full(len(z), size - np.diag(shared) @ prior - np.vdot(shared, uncertainty))
-    flat = own.reshape(len(own), size * size)
-    by_line[gaps.lines] = size - flat @ np.diag(prior).ravel()
-    by_line[gaps.lines] -= flat @ uncertainty.ravel() * gaps.counts[gaps.lines] / len(design)
+    by_line[gaps.lines] = size - np.vecdot(own.diagonal(0, 1, 2), prior + ridges)
+    by_line[gaps.lines] -= np.tensordot(own, uncertainty) * gaps.counts[gaps.lines] / len(design)
     by_other = np.vecdot(design @ side.total, design)
-    by_other[gaps.others] -= np.vecdot(
-        gaps.missing.T @ flat, outer.reshape(len(outer), size * size)
-    )
+    covariances = (len(z) - len(own)) * shared + _sums(gaps.block.T, own)
+    by_other[gaps.others] = np.einsum("jkl,jkl->j", covariances, outer)
     return side, by_line, by_other
 
 
