@@ -117,7 +117,7 @@ def with_a_faint_one(strengths, rng):
 
 
 def test_structure_draws_out_a_component_that_pca_misses_and_claims_nothing_for_it(rng):
-    draws = [with_a_faint_one([2, 1.05], rng) for _ in range(6)]
+    draws = [with_a_faint_one([2, 1.05], rng) for _ in range(14)]
     results = [(spikecli.run("amp", data=values), signal, values) for signal, values in draws]
     missed = [each for each in results if each[0]["spikes_found"] == 1]
     faint = [each for each in missed if each[0]["spikes_faint"] == 1]

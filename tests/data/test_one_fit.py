@@ -352,3 +352,20 @@ def test_a_constant_column_stays_so_under_a_channel_with_its_delta(rng):
     y = factors(40, 2, 30, rng) + rng.laplace(size=(40, 30))
     y[:, 3] = 7
     assert (rie(y, channel="laplace", delta=1)["estimate"][:, 3] == 7).all()
+
+
+def test_indicators_with_gaps_are_not_filled_through_terms_that_are_zero(rng):
+    for _ in range(3):
+        groups = [np.eye(k)[rng.choice(k, 150, p=rng.dirichlet(np.ones(k)))] for k in (7, 9)]
+        whole = np.hstack([noisy(150, 6, [4], rng), *groups])
+        errors = rie(with_gaps(whole, 0.15, rng))["estimate"] - whole
+        assert np.abs(errors).max() < 6
+
+
+def test_a_skewed_table_of_mostly_gaps_is_filled_within_reason(rng):
+    """Like counts of cases by country, of which most kinds were reported in a few years."""
+    whole = rng.poisson(np.outer(rng.lognormal(3, 2.5, 300), rng.lognormal(0, 1, 24))) * 1.0
+    whole[:, 1::2] = (whole[:, ::2] * rng.normal(1, 1e-3, (300, 12))).round()
+    y = np.where(rng.random((300, 1)) < np.repeat([0.9, 0.3, 0.04], 8), whole, np.nan)
+    y = with_gaps(y, 0.15, rng)
+    assert np.nanmax(np.abs(product(pca(y))) / whole.max(axis=0)) < 3

@@ -84,28 +84,36 @@ def find_relations(x: Floats, rounding: Floats) -> Relations:
     allowed = 2 * rounding / np.where(sd > 0, sd, np.inf) ** 2
     # By chance alone, the least variance of independent columns is lower by the last factor.
     allowed = np.minimum(allowed, _MOST_SHARE * (1 - (x.shape[1] / len(x)) ** 0.5) ** 2)
-    for pivot, others in _candidates(z, allowed + _ARITHMETIC):
-        rows = z[:, [pivot, *others]]
-        rows = rows[~np.isnan(rows).any(axis=1)]
-        if len(rows) < rows.shape[1] + SPARE_ROWS:
-            continue
-        centred = rows - rows.mean(axis=0)
-        weights = np.append(1, -np.linalg.lstsq(centred[:, 1:], centred[:, 0])[0])
-        slack = np.sum((centred @ weights) ** 2) / (len(rows) - rows.shape[1])
-        if slack <= weights**2 @ (allowed + _ARITHMETIC)[[pivot, *others]]:
-            terms = np.zeros(x.shape[1])
-            terms[[pivot, *others]] = weights / sd[[pivot, *others]]
-            total = rows.mean(axis=0) @ weights + means @ terms
+    for columns in _candidates(z, allowed + _ARITHMETIC):
+        if checked := _checked(z, columns, allowed + _ARITHMETIC):
+            terms, total, slack = checked
+            terms = terms / np.where(sd > 0, sd, 1)
             found = Relations(
                 np.column_stack([found.terms, terms]),
-                np.append(found.totals, total),
-                np.append(found.slack, slack + _ARITHMETIC**2),
+                np.append(found.totals, total + means @ terms),
+                np.append(found.slack, slack),
             )
     return found
 
 
-def _candidates(z: Floats, allowed: Floats) -> list[tuple[int, Floats]]:
-    """For each, a column that is in no other, and the columns that it seems to follow from."""
+def _checked(z: Floats, columns: Floats, allowed: Floats) -> tuple[Floats, float, float] | None:
+    """The terms, total and slack with which the first of the `columns` follows from the others, if
+    it does in all the rows that have them."""
+    rows = z[:, columns][~np.isnan(z[:, columns]).any(axis=1)]
+    if len(columns) < 2 or len(rows) < len(columns) + SPARE_ROWS:
+        return None
+    centred, terms = rows - rows.mean(axis=0), np.zeros(z.shape[1])
+    terms[columns] = weights = np.append(1, -np.linalg.lstsq(centred[:, 1:], centred[:, 0])[0])
+    slack = np.sum((centred @ weights) ** 2) / (len(rows) - len(columns))
+    if slack > terms**2 @ allowed:
+        return None
+    if not (matter := 4 * weights**2 > slack + _ARITHMETIC).all():
+        return _checked(z, columns[matter], allowed)
+    return terms, rows.mean(axis=0) @ weights, slack + _ARITHMETIC
+
+
+def _candidates(z: Floats, allowed: Floats) -> list[Floats]:
+    """For each, a column that is in no other, and then the columns that it seems to follow from."""
     gaps = np.isnan(z).sum(axis=1)
     partial = np.flatnonzero((gaps > 0) & (gaps <= _MOST_GAPS))
     partial = partial[np.argsort(gaps[partial], kind="stable")[:_MOST_ROWS]]
@@ -127,7 +135,9 @@ def _candidates(z: Floats, allowed: Floats) -> list[tuple[int, Floats]]:
     # A term that is smaller than the relation's own scatter is none.
     matter = 4 * terms**2 > np.vecdot(terms @ covariance, terms)[:, None] + _ARITHMETIC
     matter[:, pivots] = False
-    return [(pivot, np.flatnonzero(mask)) for pivot, mask in zip(pivots, matter, strict=True)]
+    return [
+        np.append(pivot, np.flatnonzero(mask)) for pivot, mask in zip(pivots, matter, strict=True)
+    ]
 
 
 def _covariance(complete: Floats, partial: Floats) -> Floats:
@@ -159,7 +169,7 @@ def constant_sum(rows: Floats, unit: Floats, rounding: Floats) -> Relations:
         # A few columns in a large unit would hide all the others.
         if slack <= min(allowed, np.median(terms**2 * variances)):
             totals = np.mean(rows @ terms, keepdims=True)
-            return Relations(terms[:, None], totals, np.array([slack + _ARITHMETIC**2]))
+            return Relations(terms[:, None], totals, np.array([slack + _ARITHMETIC]))
     return Relations.none(len(unit))
 
 
