@@ -47,6 +47,14 @@ def each_table():
         yield table(name), generator(name).spawn(1)[0]
 
 
+def answer(method, x, **settings):
+    """If the command asks whether a value is a code for gaps, it is told that none is."""
+    try:
+        return spikecli.run(method, data=x, **settings)
+    except spikecli.InputError:
+        return spikecli.run(method, data=x, missing="none", **settings)
+
+
 def halves(x, rng):
     return [x[part] for part in np.array_split(rng.permutation(len(x)), 2)]
 
@@ -62,7 +70,7 @@ def harm():
         sd = np.nanstd(x, axis=0)
         for variance in 0.01, 0.1, 0.5:
             noise = variance**0.5 * rng.standard_normal(x.shape) + 0 * x
-            errors = (spikecli.run("rie", data=x + sd * noise)["estimate"] - x) / sd
+            errors = (answer("rie", x + sd * noise)["estimate"] - x) / sd
             worse.append(np.nansum(errors**2) > 1.02 * np.nansum(noise**2))
     row("`rie` over 2% worse than its noisy input", share(worse))
 
@@ -71,7 +79,7 @@ def reliability(method="pca"):
     failed = []
     for x, rng in each_table():
         rank = min(x.shape[1], len(x) // 2 - 1, 10)
-        first, second = (spikecli.run(method, data=half, rank=rank) for half in halves(x, rng))
+        first, second = (answer(method, half, rank=rank) for half in halves(x, rng))
         cosines = np.vecdot(first["loadings"], second["loadings"]) ** 2
         failed.extend(cosines[np.minimum(first["reliability"], second["reliability"]) > 0.8] < 0.5)
     row(f"`{method}`: loadings above 0.8 in both halves, whose cos² is under 0.5", share(failed))
@@ -91,7 +99,7 @@ def covariances():
             continue
         train, test = train[:, varies], test[:, varies]
         train, test = ((one - train.mean(axis=0)) / train.std(0, ddof=1) for one in (train, test))
-        ours = spikecli.run("rie", data=train, target="covariance")["estimate"]
+        ours = answer("rie", train, target="covariance")["estimate"]
         ours, theirs = (
             np.linalg.slogdet(one).logabsdet
             + np.vdot(test.T, np.linalg.solve(one, test.T)) / len(test)
@@ -103,7 +111,7 @@ def covariances():
 
 def false_alarms():
     shuffled = (rng.permuted(x, axis=0) for x, rng in each_table() for _ in range(6))
-    alarms = [bool(spikecli.run("pca", data=x)["detected"]) for x in shuffled]
+    alarms = [bool(answer("pca", x)["detected"]) for x in shuffled]
     row("False alarms on shuffled columns", share(alarms))
 
 
@@ -116,7 +124,7 @@ def filling():
         hidden = (rng.random(x.shape) < 0.15) & ~np.isnan(x)
         hidden[:, np.sum(~np.isnan(x) & ~hidden, axis=0) < 3] = False
         given, mean, sd = np.where(hidden, np.nan, x), np.nanmean(x, axis=0), np.nanstd(x, axis=0)
-        ours = spikecli.run("rie", data=given)["estimate"]
+        ours = answer("rie", given)["estimate"]
         theirs = IterativeImputer(random_state=0).fit_transform((given - mean) / sd) * sd + mean
         ours, theirs = (np.mean(((one - x) / sd)[hidden] ** 2) for one in (ours, theirs))
         ratios.append(ours / theirs)

@@ -18,6 +18,7 @@ def laplace(shape, rng):
     return rng.laplace(scale=0.5**0.5, size=shape)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("known", [{}, {"delta": 1}], ids=str)
 def test_the_score_finds_what_pca_cannot(known, rng):
     signal, _ = spike((600, 400), 0.95, rng)
@@ -42,6 +43,7 @@ def test_scoring_neither_shrinks_a_strong_component_nor_multiplies_it(channel, r
     assert np.mean((fitted - signal) ** 2) < 0.05 * noise.var()
 
 
+@pytest.mark.slow
 def test_false_alarms_stay_rare_after_scoring(rng):
     draws = (laplace((80, 50), rng) for _ in range(100))
     p_values = [float(spikecli.run("pca", data=y, channel="laplace")["p_value"]) for y in draws]

@@ -108,6 +108,7 @@ def test_a_given_level_is_that_of_heavy_tails_before_they_are_softened(rng):
     assert result["estimated_mse"] == pytest.approx(error, rel=0.2)
 
 
+@pytest.mark.slow
 def test_strength_and_reliability_are_those_of_the_planted_spikes(rng):
     axes = np.linalg.qr(rng.standard_normal((150, 2)))[0].T
     found = []
@@ -173,6 +174,7 @@ def test_a_given_noise_level_is_used_and_one_that_cannot_be_is_named(rng):
     assert ["rules out" in row["note"] for row in (right, wrong)] == [False, True]
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     arrays(
@@ -211,6 +213,7 @@ def iris():
     return data
 
 
+@pytest.mark.slow
 def test_the_command_prints_a_verdict_and_exports_with_labels(iris):
     exports = [
         word for name in ("scores", "loadings", "denoised") for word in (f"--{name}", f"{name}.csv")
@@ -232,6 +235,7 @@ def test_the_command_prints_a_verdict_and_exports_with_labels(iris):
     assert result["colored_by"] == "species"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -12,6 +12,7 @@ def count(values, symmetric=False):
     return analyse(values, Assumptions(symmetric)).count
 
 
+@pytest.mark.slow
 def test_false_alarms_are_near_their_nominal_rate_under_every_noise(rng):
     """The limits are three standard errors from 5%: of 540 draws, and of each noise's 60."""
     p_values = np.array(
@@ -31,6 +32,7 @@ def test_rows_are_not_weighted_by_their_own_skewed_noise(rng):
     assert sum(count(NOISES["Poisson"]((300, 12), rng)).found > 0 for _ in range(20)) <= 4
 
 
+@pytest.mark.slow
 def test_symmetric_noise_and_random_graphs_raise_few_alarms(rng):
     def unequal_degrees():
         weights = np.minimum(1 + rng.pareto(2.5, 80), 5)
@@ -44,6 +46,7 @@ def test_symmetric_noise_and_random_graphs_raise_few_alarms(rng):
         assert sum(count(draw(), symmetric=True).found > 0 for _ in range(40)) <= 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("noise", "amplitude"),
     [("white", 1.7), ("rows and columns", 1.2), ("t3", 1.9), ("Cauchy", 3.5)],
@@ -60,6 +63,7 @@ def test_a_huge_component_hides_neither_the_next_nor_the_noise(amplitude, rng):
     assert result["delta"] == pytest.approx(1, abs=0.03)
 
 
+@pytest.mark.slow
 def test_correlated_noise_is_above_independent_noise_but_not_clear(rng):
     def correlated(share):
         noise = rng.standard_normal((300, 101))
@@ -73,6 +77,7 @@ def test_correlated_noise_is_above_independent_noise_but_not_clear(rng):
     assert with_spikes.clear == 3 < with_spikes.found
 
 
+@pytest.mark.slow
 def test_the_second_look_finds_nothing_among_the_uneven_rows_of_a_narrow_table(rng):
     draws = (NOISES["rows and columns"]((300, 12), rng) for _ in range(60))
     assert sum(count(y).p_values[0] <= 0.002 for y in draws) <= 1

@@ -66,6 +66,7 @@ def test_missing_entries_are_filled_better_than_by_column_means(symmetric, rng):
     assert mse(rie(y), clean) < 1.1 * mse(result, clean)
 
 
+@pytest.mark.slow
 def test_small_matrices_show_their_noise_only_if_their_rank_is_low(rng):
     for _ in range(15):
         y = rng.standard_normal((300, 1)) * np.sin(np.arange(100)) + rng.standard_normal((300, 100))
@@ -106,6 +107,7 @@ def test_a_triangle_stands_for_its_symmetric_matrix(rng):
     assert found == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gaps", [0.01, 0.2])
 @pytest.mark.parametrize("given", [False, True])
 @pytest.mark.parametrize("sd", [1, 1e-2, 1e-5])
@@ -117,6 +119,7 @@ def test_filling_converges_however_clean_the_data_are(sd, given, gaps, rng):
     assert result["estimated_mse"] == pytest.approx(mse(result, clean), rel=0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gaps", [0, 0.01, 0.2])
 def test_a_matrix_without_noise_keeps_its_rank_and_its_values(gaps, rng):
     for _ in range(3):
@@ -131,6 +134,7 @@ def test_the_noise_is_followed_down_however_slowly_it_falls(rng):
     assert pca(y)["delta"] == pytest.approx(1e-10, rel=0.3)
 
 
+@pytest.mark.slow
 def test_at_a_known_level_the_gaps_of_a_large_rank_are_filled_by_ep(rng):
     clean = wishart(160, 5, rng)
     y = with_gaps(clean + 0.3 * symmetric_noise(160, rng), 0.5, rng, symmetric=True)
@@ -139,6 +143,7 @@ def test_at_a_known_level_the_gaps_of_a_large_rank_are_filled_by_ep(rng):
     assert mse(result, clean) < 1.1 * spikecli.run("rie", delta=0.09, **limit)["theory_mse"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "most"), [("iris", 0.4), ("wine", 0.7), ("breast_cancer", 0.2)])
 def test_hidden_entries_of_real_tables_are_predicted(name, most, rng):
     """The column means score 1."""
@@ -168,6 +173,7 @@ def test_a_replicate_gives_the_noise_of_rows_and_columns(rng):
         rie(first, replicate=first + 1)
 
 
+@pytest.mark.slow
 def test_the_spectrum_tightens_the_ceiling_on_a_signal_of_full_rank(rng):
     """The residual of the components alone would leave 11 times the input's error."""
     clean = rng.standard_normal((200, 200)) @ rng.standard_normal((200, 200)) / 200**0.5

@@ -25,6 +25,7 @@ def is_unchanged(result, y):
     return np.array_equal(np.where(np.isnan(y), np.nan, result["estimate"]), y, equal_nan=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gaps", [0, 0.01, 0.2])
 @pytest.mark.parametrize("name", ["iris", "wine", "diabetes", "breast_cancer"])
 def test_a_real_table_comes_back_as_it_was_with_its_gaps_filled(name, gaps, rng):
@@ -72,6 +73,7 @@ def test_a_rank_of_half_the_columns_is_cleaned(variance, rng):
     assert mse(rie(y), clean) < 0.62 * variance
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(250, 500, 250), (100, 200, 100), (200, 100, 100)])
 def test_a_signal_of_full_rank_does_not_pass_for_noise(shape, rng):
     y = factors(*shape, rng) + 0.1 * rng.standard_normal(shape[::2])
@@ -212,6 +214,7 @@ def test_a_smooth_signal_in_independent_noise_keeps_its_reliability(rng):
     assert pca(y)["reliability"][0] > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(400, 60), (40, 500)])
 def test_parallel_analysis_in_closed_form_agrees_with_the_shuffles(shape, monkeypatch, rng):
     y = noisy(*shape, np.linspace(4, 1, 12), rng)
@@ -250,6 +253,7 @@ def two_forms(traits, rng):
     return y, whole
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sets", [2, 3])
 def test_columns_that_were_never_observed_together_are_not_linked(sets, rng):
     ratios = []
@@ -295,6 +299,7 @@ def test_a_covariance_is_scored_under_metadata_routing(rng):
     assert routed == pytest.approx(cross_val_score(CleanCovariance(), X, cv=2))
 
 
+@pytest.mark.slow
 def test_examples_are_matched_to_the_data_by_name(rng):
     names, grid = [f"f{index}" for index in range(40)], np.linspace(0, 1, 40)
     peaks = pd.DataFrame(

@@ -13,6 +13,7 @@ def y(rng):
     return noisy(80, 40, [5, 3.5], rng)
 
 
+@pytest.mark.slow
 def test_lines_without_information_are_set_aside_and_outputs_stay_aligned(y):
     padded = np.insert(np.insert(y, [3, 40], [7, np.nan], axis=1), [0, 80], np.nan, axis=0)
     rows, columns = np.s_[1:-1], np.delete(np.arange(42), [3, 41])
@@ -94,6 +95,7 @@ def test_a_code_that_is_too_common_to_be_wild_is_asked_about(rng):
     assert "gap" not in note(pca(coded, missing="none"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "theta"), [(5, 4), (10, 7), (10, 100), (40, 30)])
 def test_a_spike_on_a_few_entries_is_neither_wild_nor_noise(size, theta, rng):
     v = (np.arange(200) < size) * (200 / size) ** 0.5

@@ -60,6 +60,7 @@ def least_cos2(first, second):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["uneven", "wide", "symmetric"])
 def test_a_large_array_gets_the_answer_of_a_small_one(kind, rng, monkeypatch):
     y = noisy(400, 700 if kind == "wide" else 400, [9, 6, 4, 2.5], rng)
@@ -95,6 +96,7 @@ def test_a_large_array_has_its_heavy_tails_softened(rng, monkeypatch):
     assert np.mean((product(large) - signal) ** 2) < 1.02 * small
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(600, 250), (200, 900)])
 @pytest.mark.parametrize("method", ["pca", "amp"])
 def test_a_sparse_matrix_gets_the_components_of_its_array(method, shape, sparse_route, rng):
@@ -108,6 +110,7 @@ def test_a_sparse_matrix_gets_the_components_of_its_array(method, shape, sparse_
         assert large[name] == pytest.approx(small[name], rel=0.05), name
 
 
+@pytest.mark.slow
 def test_real_digits_have_the_same_axes_as_a_sparse_matrix(sparse_route):
     y = load_digits().data[:600]
     small, large = pca(y, rank=4), pca(csr(y), rank=4)
@@ -172,6 +175,7 @@ def test_an_estimator_takes_sparse_rows_as_it_takes_an_array(name, counts):
     assert np.linalg.norm(new - small.transform(y[500:])) < 0.1 * np.linalg.norm(new)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["pca", "amp", "rie"])
 def test_a_sparse_matrix_is_never_made_dense(method, rng):
     """Its array would take 1.2 GB, and a mask of it 150 MB."""
@@ -188,6 +192,7 @@ def test_a_sparse_matrix_is_never_made_dense(method, rng):
     assert abs(np.corrcoef(result["scores"][:, 0], np.arange(rows) % 2)[0, 1]) > 0.85
 
 
+@pytest.mark.slow
 def test_the_command_reads_and_keeps_a_large_sparse_file(rng):
     y, _ = cell_counts(3000, 1500, 3, rng)
     sparse.save_npz("y.npz", csr(y))
@@ -220,6 +225,7 @@ def test_sparse_noise_raises_few_alarms(sparse_route, either_test, rng):
     assert sum(analyse(csr(y), Assumptions()).count.found > 0 for y in draws) <= 4
 
 
+@pytest.mark.slow
 def test_a_weak_component_of_a_sparse_matrix_is_found(sparse_route, either_test, rng):
     def draw():
         signs = np.outer(*(rng.choice([-1, 1], side) for side in (600, 300)))
@@ -263,6 +269,7 @@ def documents(rng, rows=200, common=400, private=300):
     return np.hstack([rng.poisson(rates), own]), lengths * (2 * topic - 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.asarray, csr])
 def test_words_of_one_document_make_no_component_and_hide_none(form, sparse_route, rng):
     y, signed_lengths = documents(rng)

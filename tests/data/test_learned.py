@@ -116,6 +116,7 @@ def with_a_faint_one(strengths, rng):
     return signal - signal.mean(0), signal + rng.standard_normal(signal.shape)
 
 
+@pytest.mark.slow
 def test_structure_draws_out_a_component_that_pca_misses_and_claims_nothing_for_it(rng):
     draws = [with_a_faint_one([2, 1.05], rng) for _ in range(14)]
     results = [(spikecli.run("amp", data=values), signal, values) for signal, values in draws]
@@ -130,23 +131,27 @@ def test_structure_draws_out_a_component_that_pca_misses_and_claims_nothing_for_
         assert np.isnan(result["scores_sd"][:, 1]).all() and "1 faint component" in note(result)
 
 
+@pytest.mark.slow
 def test_a_faint_component_is_tried_even_if_nothing_was_detected(rng):
     draws = [with_a_faint_one([1.05, 0], rng) for _ in range(8)]
     fits = [(learn(values).fit, signal) for signal, values in draws]
     assert np.mean([error(fit, signal) for fit, signal in fits if not fit.found]) < 0.9
 
 
+@pytest.mark.slow
 def test_blocks_of_noisier_counts_are_no_faint_components(rng):
     draws = (cell_counts(200, 900, 3, rng, contrast=0.8, mean=0.4)[0] for _ in range(4))
     assert [learn(values).learned for values in draws] == [3] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(500, 400), (6000, 100)])
 def test_noise_brings_no_faint_component(shape, rng):
     draws = (grouped(rng, *shape, 4)[1] + rng.standard_normal(shape) for _ in range(5))
     assert [learn(values, rank=3).learned for values in draws] == [2] * 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [1, 2])
 def test_many_components_on_few_rows_settle_and_gain_no_faint_ones(start):
     found = learn(load_digits().data[start::9])
@@ -184,6 +189,7 @@ def test_a_graphs_communities_are_its_clusters(rng):
     assert abs(np.mean(found.groups.labels == labels) - 0.5) > 0.42
 
 
+@pytest.mark.slow
 def test_nodes_of_few_links_are_not_all_put_in_one_community(rng):
     labels, wrong = np.arange(600) % 2, []
     for _ in range(4):
@@ -273,6 +279,7 @@ def test_a_covariance_matrix_has_sds_for_its_variables(rng):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "delta"), [("wigner", 0.02), ("wishart", 0.04)])
 def test_a_learned_prior_nears_the_true_one_on_the_same_draws(model, delta):
     settings = {"model": model, "prior": "sparse-rademacher", "sparsity": 0.25, "delta": delta}

@@ -71,6 +71,7 @@ def test_a_diagonal_of_its_own_is_neither_signal_nor_lost(rng):
     assert np.mean((rie(y)["estimate"] - signal) ** 2) < 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(500, 30), (40, 60)])
 @pytest.mark.parametrize(
     ("kind", "compute"), [("correlation", np.corrcoef), ("covariance", np.cov)]
@@ -100,6 +101,7 @@ def stein_loss(estimate, truth):
     return np.trace(ratio) - np.linalg.slogdet(ratio)[1] - len(truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "gaps"), [(200, 0), (30, 0), (200, 0.2)])
 def test_a_cleaned_covariance_is_positive_definite_and_beats_linear_shrinkage(rows, gaps, rng):
     from sklearn.covariance import ledoit_wolf

@@ -51,6 +51,7 @@ TABLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", TABLES)
 def test_transform_of_a_complete_table_is_its_fit(table, rng):
     X = TABLES[table](rng)
@@ -66,6 +67,7 @@ def test_and_so_is_that_of_the_denoiser(table, delta, rng):
     assert_allclose(estimator.fit_transform(X), estimator.transform(X), atol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", ["rows and columns", "t3", "Cauchy", "30% gaps"])
 @pytest.mark.filterwarnings("ignore:.*left out of the fit")
 def test_new_rows_are_treated_as_well_as_the_fit_treats_its_own(noise, rng):
@@ -199,6 +201,7 @@ def test_a_loud_row_is_not_wild(rng):
     assert_allclose(estimator.transform(1000 * X[:3]), 1000 * estimator.transform(X[:3]))
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.integers(3, 25), st.integers(2, 25), st.sampled_from([0, 0.3]), st.integers(0, 99))
 @pytest.mark.filterwarnings("ignore::UserWarning")

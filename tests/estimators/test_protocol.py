@@ -26,12 +26,14 @@ TRANSFORMERS = [SpikedPCA, AmpPCA, Denoiser]
 ALL = [*TRANSFORMERS, CleanCovariance]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ALL)
 def test_every_check_of_scikit_learn_passes(kind):
     results = check_estimator(kind(), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", TRANSFORMERS)
 def test_a_pipeline_classifies_wines_with_gaps(kind, rng):
     X, y = load_wine(return_X_y=True)
@@ -154,6 +156,7 @@ def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
 
 
+@pytest.mark.slow
 def test_a_command_does_not_import_scikit_learn(rng):
     np.save("Y.npy", noisy(40, 10, [4], rng))
     result = python(

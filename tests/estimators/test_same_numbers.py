@@ -67,6 +67,7 @@ def test_amp_pca_with_examples_is_amp(smooth):
     assert_allclose(estimator.transform(X), estimator.fit_transform(X), atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
