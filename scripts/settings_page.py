@@ -1,6 +1,6 @@
 """Print docs/settings.md, from the schema."""
 
-from spikecli.cli.flags import GROUPS, default_text
+from spikecli.cli.commands import GROUPS, default_text
 from spikecli.methods import SCHEMAS
 from spikecli.spec.data import DataOptions
 from spikecli.spec.model import ModelOptions

@@ -6,20 +6,21 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import validate_data
 
 from spikecli.core.data.analysis import Assumptions, analyse
 from spikecli.core.data.findings import Finding
 from spikecli.core.data.new_rows import ColumnMap
-from spikecli.core.data.screen.codes import take_codes
 from spikecli.core.data.screen.prepare import LEAST_COLUMNS, LEAST_ROWS
+from spikecli.core.data.screen.wild import take_codes
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.linalg.low_rank import BATCH_ENTRIES, row_strips
 from spikecli.core.matrix.entries import CellValues
 from spikecli.core.matrix.sparse import as_float_csr
 from spikecli.core.types import Floats
 from spikecli.estimators.parameters import Rule, check_parameters
+from spikecli.files.table import Table
 
 
 class TableEstimator(BaseEstimator):
@@ -66,7 +67,7 @@ class TableEstimator(BaseEstimator):
                 f"{advice}. If it is a true value, give missing='none'.",
                 stacklevel=4,
             )
-        if _is_symmetric(values):
+        if Table(values, "X", "").is_symmetric:
             warnings.warn(
                 f"X is symmetric, and {type(self).__name__} takes its rows for samples. For a "
                 "graph or a symmetric signal in noise, use spikecli.run('pca', data=X) or 'rie'; "
@@ -132,16 +133,25 @@ class TableEstimator(BaseEstimator):
         )
 
 
-def _is_symmetric(values: Any) -> bool:
-    """Of a large matrix, the first rows and columns are evidence enough for a warning."""
-    if values.shape[0] != values.shape[1]:
-        return False
-    first = next(row_strips(values))
-    rows, columns = values[first], values[:, first].T
-    if sparse.issparse(values):
-        rows, columns = rows.toarray(), columns.toarray()
-    is_equal = np.allclose(rows, columns, rtol=1e-6, atol=0, equal_nan=True)
-    return bool(is_equal and not np.isnan(rows).all())
+class TableTransformer(TransformerMixin, TableEstimator):
+    """An estimator whose fit gives a result for each row."""
+
+    def fit_transform(self, X: Any, y: Any = None) -> Floats:
+        """Fit, and return the scores or the denoised table, exactly as the command gives them.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The table, with NaN in its gaps.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        result : ndarray of shape (n_samples, n_features_out)
+            The class's notes say how closely `transform(X)` agrees with it.
+        """
+        return np.asarray(self._fit(X))
 
 
 def _warn_of_wild_cells(rows: Any, columns: Any, values: Any) -> None:

@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, check_random_state
 
@@ -13,33 +13,16 @@ from spikecli.core.data.estimate.fit import Fit
 from spikecli.core.data.new_rows import ColumnMap, PosteriorScores, Projection
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.types import Floats, Status
-from spikecli.estimators.base import TableEstimator
+from spikecli.estimators.base import TableTransformer
 from spikecli.files.table import matched_columns
 
 _LEAST_EXAMPLES = 3
 
 
-class ComponentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
+class ComponentEstimator(ClassNamePrefixFeaturesOutMixin, TableTransformer):
     """A transformer from rows to their scores."""
 
     _scorer: Projection | PosteriorScores
-
-    def fit_transform(self, X: Any, y: Any = None) -> Floats:
-        """Fit, and return the scores of the rows of `X`, exactly as the command gives them.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The table, with NaN in its gaps.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_samples, n_components_)
-            The class's notes say how closely `transform(X)` agrees with them.
-        """
-        return self._fit(X)
 
     def transform(self, X: Any) -> Floats:
         """Score new rows under the fitted model, each independently of the others.
@@ -107,10 +90,8 @@ class ComponentEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Tabl
         self.n_components_ = self._n_features_out = len(fit.loadings)
         self.n_parallel_, self.n_found_, self.n_clear_ = fit.parallel, fit.found, fit.clear
         self.p_values_, self.strengths_, self.reliability_ = fit.statistics
-        self.explained_variance_ratio_, self.findings_ = (
-            fit.variance_explained,
-            self._with_codes(fit.findings),
-        )
+        self.explained_variance_ratio_ = fit.variance_explained
+        self.findings_ = self._with_codes(fit.findings)
         return fit.scores
 
     def _checked_examples(self) -> Floats:

@@ -2,19 +2,18 @@
 
 from typing import Any, get_args
 
-import numpy as np
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
 from spikecli.core.data.estimate.denoise import Target, denoise
 from spikecli.core.data.new_rows import ColumnMap, RowShrinker
 from spikecli.core.linalg.low_rank import Factored
 from spikecli.core.types import Floats
-from spikecli.estimators.base import TableEstimator
+from spikecli.estimators.base import TableTransformer
 from spikecli.estimators.parameters import BOOLEAN, NOISE_RULES, NONE, one_of
 
 
-class Denoiser(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
+class Denoiser(OneToOneFeatureMixin, TableTransformer):
     """The best estimate of a table's signal, of any rank, with its gaps filled.
 
     This is the command `rie`. It shrinks every singular value of the whitened table by the rule
@@ -88,23 +87,6 @@ class Denoiser(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         self.delta = delta
         self.center = center
         self.missing = missing
-
-    def fit_transform(self, X: Any, y: Any = None) -> Floats:
-        """Fit, and return the denoised table, exactly as the command gives it.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The table, with NaN in its gaps.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        denoised : ndarray of shape (n_samples, n_features)
-            In the data's units. Only a column with no entry at all is left as NaN.
-        """
-        return np.asarray(self._fit(X))
 
     def transform(self, X: Any) -> Floats:
         """Denoise new rows and fill their gaps, each independently of the others.

@@ -165,10 +165,8 @@ class SpikedPCA(ComponentEstimator):
             fit, self.n_iter_ = principal_components(whitened, rank), 1
         else:
             prior = Network(Mixture.of(fit_gaussian(examples)), examples.shape[1])
-            schedule, rng = (
-                Schedule(self.max_iter, self.tol, 0),
-                np.random.default_rng(self._seed()),
-            )
+            schedule = Schedule(self.max_iter, self.tol, 0)
+            rng = np.random.default_rng(self._seed())
             fit, steps, status = run_lamp(whitened, prior, rank or 1, schedule, rng)
             self._note_iterations(steps, status)
         self._scorer = Projection.of(whitened, fit, self._columns)

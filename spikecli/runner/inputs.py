@@ -60,7 +60,7 @@ def read_inputs(settings: Settings) -> dict[str, Table]:
 
 
 def _with_codes_taken(table: Table) -> Table:
-    from spikecli.core.data.screen.codes import take_codes
+    from spikecli.core.data.screen.wild import take_codes
 
     values, codes = take_codes(table.values)
     digest = " ".join([table.digest, *(repr(code.value) for code in codes)])

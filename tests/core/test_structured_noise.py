@@ -11,7 +11,7 @@ from spikecli.core.ensembles.sampler import Sampler
 from spikecli.core.ensembles.structured import BlockNoise, RotatedNoise
 from spikecli.core.priors.gaussian import LowRankGaussian, Mixture
 from spikecli.core.rmt.noise_spectrum import from_eigenvalues, quartic
-from spikecli.core.spectral.directions import raw_critical_strength, raw_overlap
+from spikecli.core.spectral.structured import raw_critical_strength, raw_overlap
 from tests.helpers import powers
 
 SAMPLERS = [Sampler(lazy, np.float64) for lazy in (False, True)]

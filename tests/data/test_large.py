@@ -13,7 +13,7 @@ from spikecli.cli.commands import app
 from spikecli.core.data import plan
 from spikecli.core.data.analysis import Assumptions, analyse
 from spikecli.core.data.estimate.pca import principal_components
-from spikecli.core.data.rank import leading
+from spikecli.core.data.rank import spectrum
 from spikecli.core.matrix import sparse as sparse_matrices
 from tests.data.matrices import (
     cell_counts,
@@ -47,7 +47,7 @@ def counts(sparse_route, rng):
 
 def take_dense_route_for_large(monkeypatch, side):
     monkeypatch.setattr(plan, "WHOLE_SIDE", side)
-    monkeypatch.setattr(leading, "_LARGE_RANK_SHARE", 1)
+    monkeypatch.setattr(spectrum, "_LARGE_RANK_SHARE", 1)
 
 
 def counted(result):

@@ -52,10 +52,8 @@ class _Filter:
     def of(matrix: Diagonalized, model: Model) -> "_Filter":
         assert isinstance(model.noise, RotatedNoise)
         spectrum, values = model.noise.spectrum, matrix.eigenvalues / model.delta**0.5
-        theta, measured = (
-            model.strength(model.network.rhos[-1]),
-            spectrum.strength_of_outlier(values[0]),
-        )
+        theta = model.strength(model.network.rhos[-1])
+        measured = spectrum.strength_of_outlier(values[0])
         theta = measured if spectrum.overlap(np.array([measured]))[0] > _CLEAR_OVERLAP else theta
         rho, (overlap,) = theta * model.delta**0.5, spectrum.overlap(np.array([theta]))
         p = matrix.shape[0]

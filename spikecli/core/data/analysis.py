@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spikecli.core.data.noise.fit import NoiseFit
-from spikecli.core.data.noise.replicate import average, replicate_noise
-from spikecli.core.data.noise.scales import Scales
+from spikecli.core.data.noise.scales import Scales, average, replicate_noise
 from spikecli.core.data.plan import MOST_COUNTED, Plan, entries_of
 from spikecli.core.data.rank import level
 from spikecli.core.data.rank.search import fit_rank, without_rank

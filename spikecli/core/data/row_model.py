@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spikecli.core.data.noise.likelihood import Likelihood
-from spikecli.core.data.noise.residual import even_freedom
-from spikecli.core.data.noise.scales import RowRule
+from spikecli.core.data.noise.scales import RowRule, even_freedom
 from spikecli.core.data.rank.unlinked import Unlinked
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.linalg.gaussian import UNBOUNDED

@@ -16,7 +16,7 @@ from spikecli.core.data.rank.search import Count
 from spikecli.core.data.rank.spectrum import Spectrum
 from spikecli.core.data.rank.unlinked import Unlinked, find_unlinked
 from spikecli.core.data.screen.prepared import Prepared
-from spikecli.core.linalg.low_rank import RowMetric, Triplets, orthonormal
+from spikecli.core.linalg.low_rank import LowRank, RowMetric, Triplets, orthonormal
 from spikecli.core.matrix.scaled import Scaled
 from spikecli.core.rmt.outliers import Spikes, spikes_behind
 from spikecli.core.types import Floats
@@ -127,7 +127,8 @@ class Whitened:
         if not np.ptp(weights):
             return matrix.column_squares
         offsets = matrix.T @ (constant * weights[:, None])
-        return matrix.weighted_squares(weights) - np.vecdot(offsets, offsets)
+        squares = matrix.column_squares_less(LowRank.zero(*matrix.x.shape), weights)
+        return squares - np.vecdot(offsets, offsets)
 
     @property
     def spikes(self) -> Spikes:

@@ -122,14 +122,10 @@ class Scaled:
     @cached_property
     def column_squares(self) -> Floats:
         """The sum of squares of each column of Z."""
-        return self.weighted_squares(np.ones(len(self.x)))
-
-    def weighted_squares(self, row_weights: Floats) -> Floats:
-        """The same, with each row multiplied by its weight."""
-        return self.column_squares_less(LowRank.zero(*self.x.shape), row_weights)
+        return self.column_squares_less(LowRank.zero(*self.x.shape))
 
     def column_squares_less(self, part: LowRank, row_weights: Floats | float = 1.0) -> Floats:
-        """Those of Z − `part`."""
+        """Those of Z − `part`, with each row multiplied by its weight."""
         squares = self._less(part).column_squares((row_weights / self.row_sd) ** 2)
         return squares / self.column_sd**2
 

@@ -1,16 +1,17 @@
 """A sparse matrix whose lines can be chosen and scaled without copying its entries."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from spikecli.core.linalg.low_rank import LowRank
-from spikecli.core.linalg.threads import in_threads
 from spikecli.core.types import Floats
 
 _BLOCK_ENTRIES, _PER_COLUMN = 2**20, 8
@@ -20,6 +21,11 @@ _SINGLY = 3
 """Up to this many vectors, SciPy is quicker with one at a time."""
 _GATHERED = 2**16
 """Numbers of a factor that are gathered at once, and then stay in the processor's cache."""
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+_LEAST_PARTS = 4
+"""Fewer are not worth handing to other threads."""
 
 
 class Lines(NamedTuple):
@@ -302,3 +308,28 @@ def column_sizes(x: Matrix) -> tuple[Floats, Floats]:
         return np.sum(x != 0, axis=0), np.einsum("ij,ij->j", x, x)
     ones, non_zero = np.ones(len(x)), x.mapped(lambda values: 1.0 * (values != 0), 0)
     return non_zero.T @ ones, x.mapped(np.square, 2).T @ ones
+
+
+def in_threads(work: Callable[[Part], Result], parts: Sequence[Part]) -> Iterator[Result]:
+    """The results in the order of the `parts`, so that no sum depends on the number of threads."""
+    if len(parts) < _LEAST_PARTS or (count := _allowed_threads()) < 2:
+        return map(work, parts)
+    return _pool(count, os.getpid()).map(work, parts)
+
+
+def _allowed_threads() -> int:
+    """BLAS's limit, which follows the environment and the runner's share of the cores."""
+    return min((library.num_threads for library in _blas().lib_controllers), default=1)
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _pool(count: int, process: int) -> ThreadPoolExecutor:
+    """One for each `process`, since a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(count)

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from spikecli.core.linalg.threads import in_threads
 from spikecli.core.matrix import entries
 from spikecli.core.matrix.difference import Cells
 from spikecli.core.matrix.entries import CellTest, CellValues, Entries, RobustScale, Standardised
-from spikecli.core.matrix.sparse import Block, Matrix, SparseMatrix
+from spikecli.core.matrix.sparse import Block, Matrix, SparseMatrix, in_threads
 from spikecli.core.types import Floats
 
 _LEAST_SAMPLE_ROWS = 5

@@ -12,9 +12,8 @@ from spikecli.core.data.estimate.fit import Fit
 from spikecli.core.data.estimate.pca import principal_components, shrinkage_by_line
 from spikecli.core.data.findings import Finding
 from spikecli.core.data.noise.fit import observed_shares
-from spikecli.core.data.rank.leading import spectrum_of
 from spikecli.core.data.rank.level import in_user_units
-from spikecli.core.data.rank.spectrum import Spectrum, WholeSpectrum
+from spikecli.core.data.rank.spectrum import Spectrum, WholeSpectrum, spectrum_of
 from spikecli.core.data.row_model import RowModel
 from spikecli.core.data.whitened import Whitened
 from spikecli.core.extensive import ep
@@ -168,10 +167,8 @@ def _weight_of_loud_lines(whitened: Whitened) -> float:
         return 1.0
     prepared, (left, _, right) = whitened.prepared, whitened.leading
     left = np.hstack([left, whitened.matrix.row_basis])
-    leverages, pivots = (
-        (np.vecdot(left, left), np.vecdot(right, right)),
-        prepared.columns.relations.pivots,
-    )
+    leverages = (np.vecdot(left, left), np.vecdot(right, right))
+    pivots = prepared.columns.relations.pivots
     rows, columns = in_user_units(prepared, whitened.noise)
     columns[pivots] = 0
     loud = np.average(leverages[0], weights=rows**2) + np.average(leverages[1], weights=columns**2)
@@ -258,9 +255,8 @@ def _shrunk_components(whitened: Whitened) -> tuple[Floats, float]:
 def _with_centring(whitened: Whitened, error: float) -> float:
     """What the centring removed is estimated too, with all of its noise. A relation has none."""
     prepared = whitened.prepared
-    return 1 - (1 - error) * (prepared.degrees_of_freedom[0] / prepared.shape[0]) ** (
-        1 + prepared.symmetric
-    )
+    free = prepared.degrees_of_freedom[0] / prepared.shape[0]
+    return 1 - (1 - error) * free ** (1 + prepared.symmetric)
 
 
 def _diagonal(whitened: Whitened, fitted: Floats) -> Floats:
@@ -296,10 +292,8 @@ def _by_ep(whitened: Whitened, filled: Filled, schedule: Schedule) -> tuple[Floa
     def run(seen: Floats) -> IterationResult[ep.State]:
         return ep.without_prior(np.where(seen, z, np.nan), variance, prepared.symmetric, schedule)
 
-    trial, to_beat = (
-        run(prepared.seen & ~hidden),
-        ((filled.trials[0] - prepared.array) / sd)[hidden],
-    )
+    trial = run(prepared.seen & ~hidden)
+    to_beat = ((filled.trials[0] - prepared.array) / sd)[hidden]
     if trial.status != "converged" or np.sum((trial.estimate - z)[hidden] ** 2) > to_beat @ to_beat:
         return None
     if (result := run(prepared.seen)).status != "converged":

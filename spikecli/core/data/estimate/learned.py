@@ -136,10 +136,8 @@ def _as_fit(whitened: Whitened, factors: Factors, pca: Fit) -> tuple[Fit, Floats
     count = min(right.shape[1], len(pca.loadings))
     claimed = min(count, pca.found)
     negative = _negative(whitened, factors, count)
-    shrunk, statistics = (
-        _balanced(factors, prepared.symmetric),
-        _statistics(whitened, factors, projected),
-    )
+    shrunk = _balanced(factors, prepared.symmetric)
+    statistics = _statistics(whitened, factors, projected)
     ours = make_fit(whitened, pca.found, projected, shrunk, statistics, negative)
     ours = with_checked_reliability(whitened, ours)
     norms = unit_loadings(whitened, right)[1]

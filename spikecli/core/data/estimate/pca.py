@@ -143,10 +143,8 @@ def _shrunk(whitened: Whitened, axes: _Axes, left_overlaps: Floats) -> LowRank:
     if whitened.prepared.symmetric:
         roots = np.sqrt(values * kept)
         return LowRank(left * left_gains * roots, right * right_gains * roots)
-    left, right = (
-        left * left_gains * kept @ axes.to_left,
-        right * right_gains * values @ axes.to_right,
-    )
+    left = left * left_gains * kept @ axes.to_left
+    right = right * right_gains * values @ axes.to_right
     balance = np.sqrt(len(left) * left_overlaps / (np.sum(left**2, axis=0) + 1e-300))
     return LowRank(left * balance, right / np.where(balance > 0, balance, np.inf))
 

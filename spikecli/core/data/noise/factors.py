@@ -3,8 +3,7 @@
 import numpy as np
 
 from spikecli.core.data.noise import weighted
-from spikecli.core.data.noise.residual import Residual
-from spikecli.core.data.noise.scales import Scales
+from spikecli.core.data.noise.scales import Residual, Scales
 from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.linalg.low_rank import LowRank
 from spikecli.core.matrix.difference import Cells, Difference
@@ -19,11 +18,9 @@ class WeightedFactors:
     """Those of a matrix that is analysed whole. A symmetric one's diagonal holds the last fit."""
 
     def __init__(self, prepared: Prepared, start: LowRank, row_sd: Floats) -> None:
-        self._prepared, self._unfitted, (rows, columns) = (
-            prepared,
-            _unfitted(prepared),
-            prepared.gaps,
-        )
+        self._prepared = prepared
+        self._unfitted = _unfitted(prepared)
+        (rows, columns) = prepared.gaps
         apart = (rows != columns) | (not prepared.symmetric)
         self._gaps = weighted.Gaps.of_both_sides((rows[apart], columns[apart]), prepared.shape)
         self._seen = prepared.seen.copy() if apart.any() else None
@@ -47,10 +44,8 @@ class WeightedFactors:
         z /= rows[:, None]
         fit, by_row, by_column, new = weighted.sweep(z, self._seen, self._gaps, bases, old)
         fit = fit.scaled(rows, columns)
-        self._loadings, self._covariances = (
-            new.means[:, :rank] * columns[:, None],
-            (new.shared, new.own),
-        )
+        self._loadings = new.means[:, :rank] * columns[:, None]
+        self._covariances = (new.shared, new.own)
 
         counts = self._gaps[1].counts
         share = np.maximum(counts - 1, 1) / counts if prepared.symmetric else 1

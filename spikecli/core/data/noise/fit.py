@@ -9,10 +9,10 @@ import numpy as np
 
 from spikecli.core.data.noise.factors import SubspaceFactors, WeightedFactors
 from spikecli.core.data.noise.likelihood import Likelihood, choose_likelihood
-from spikecli.core.data.noise.residual import Residual
 from spikecli.core.data.noise.scales import (
     NO_SPARSE_COLUMNS,
     ROUNDING,
+    Residual,
     RowRule,
     Scales,
     SparseColumns,

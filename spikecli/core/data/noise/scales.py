@@ -5,14 +5,18 @@ analysis. The rows' are shrunk together as in Smyth's moderated variances (2004)
 rows cost nothing, even with four columns.
 """
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import digamma, polygamma
 
-from spikecli.core.data.noise.residual import Residual
+from spikecli.core.data.screen.prepared import Prepared
+from spikecli.core.matrix.difference import DenseDifference, Difference
 from spikecli.core.matrix.sparse import Matrix, column_sizes
+from spikecli.core.matrix.sparse_entries import Moments
 from spikecli.core.types import Floats
+from spikecli.errors import InputError
 
 _BELOW_FLOOR = 4
 _QUIETEST = 1e-4
@@ -24,6 +28,77 @@ _SIGNIFICANCE = 2.5
 _TINY = 1e-300
 _UNEXPLAINED = 10
 """About this many of a column's non-zeros always count as noise, since a fit can match so few."""
+
+
+@dataclass(frozen=True)
+class Residual:
+    """Data less fit, 0 in gaps, with each line's degrees of freedom and each column's entries.
+
+    The `moments` of a sparse matrix stand in for the higher ones of its residual.
+    """
+
+    values: Difference
+    row_freedom: Floats
+    column_freedom: Floats
+    column_counts: Floats
+    moments: Moments | None = None
+    _squares: dict[bytes, Floats] = field(default_factory=dict, repr=False)
+
+    def column_squares(self, row_sd: Floats) -> Floats:
+        """Each takes a pass over the matrix, and a step asks for the same several times."""
+        key = (row_sd / row_sd[0]).tobytes()
+        if key not in self._squares:
+            self._squares[key] = self.values.column_squares((row_sd / row_sd[0]) ** -2.0)
+        return self._squares[key] / row_sd[0] ** 2
+
+    def variance(self, row_sd: Floats, column_sd: Floats) -> float:
+        """The mean square in units of these scales, per degree of freedom."""
+        return float(self.column_squares(row_sd) @ column_sd**-2.0 / self.column_freedom.sum())
+
+    def row_variances(self, column_weights: Floats) -> tuple[Floats, Floats]:
+        """Each row's weighted mean square, and the degrees of freedom behind it."""
+        total, evenness = self._row_squares(column_weights)
+        # A row that the fit all but passes through takes its one degree of freedom from the rest.
+        lacking = np.maximum(1 - self.row_freedom, 0)
+        total = total + lacking * total.sum() / self.row_freedom.sum()
+        return total / (self.row_freedom + lacking), even_freedom(self.row_freedom, evenness)
+
+    def _row_squares(self, column_weights: Floats) -> tuple[Floats, Floats]:
+        """Each row's weighted sum of squares, and its evenness as `Moments` defines it."""
+        if self.moments:
+            return self.values.row_squares(column_weights), self.moments.row_evenness
+
+        def sums(_: slice, values: Floats) -> Floats:
+            squares = np.square(values)
+            squares *= column_weights
+            return np.array([squares.sum(axis=1), np.vecdot(squares, squares)])
+
+        total, fourth = np.hstack(list(self._dense.by_strips(sums)))
+        return total, total**2 / (fourth + _TINY)
+
+    def skewness(self, row_sd: Floats) -> float:
+        """The mean over the columns of its square."""
+        if self.moments:
+            return self.moments.skewness
+
+        def sums(strip: slice, values: Floats) -> Floats:
+            squares = np.square(values)
+            return np.array(
+                [row_sd[strip] ** -2.0 @ squares, row_sd[strip] ** -3.0 @ (squares * values)]
+            )
+
+        second, third = sum(self._dense.by_strips(sums), np.zeros((2, 1)))
+        return float(np.mean(self.column_counts * (third / (second**1.5 + _TINY)) ** 2))
+
+    @property
+    def _dense(self) -> DenseDifference:
+        assert isinstance(self.values, DenseDifference)
+        return self.values
+
+
+def even_freedom(freedom: Floats, evenness: Floats) -> Floats:
+    """Satterthwaite's degrees of freedom, which fall to 3 when one entry makes up the row."""
+    return np.maximum(np.minimum(freedom, 3 * evenness), 1)
 
 
 class SparseColumns(NamedTuple):
@@ -156,3 +231,38 @@ def _trust_in_rows(residual: Residual, row_sd: Floats) -> float:
     skewness = residual.skewness(row_sd)
     room = residual.row_freedom.mean() ** 1.5 / (len(row_sd) ** 0.5 * skewness + 1e-20)
     return float(min(1, room**0.5 / 4))
+
+
+def average(first: Floats, second: Floats) -> tuple[Floats, float]:
+    """The mean of what was seen of each entry, and the share of the noise that is left in it."""
+    both = (first + second) / 2
+    mean = np.where(np.isnan(both), np.fmax(first, second), both)
+    return mean, float(1 - 0.5 * np.sum(~np.isnan(both)) / np.sum(~np.isnan(mean)))
+
+
+def replicate_noise(difference: Floats, prepared: Prepared, shape: Scales | None) -> Scales:
+    """The noise of one measurement in the units of x: a multiple of `shape`, if that is given."""
+    symmetric = prepared.symmetric
+    values = difference[np.ix_(prepared.rows.kept, prepared.columns.kept)]
+    values /= prepared.columns.unit * 2**0.5
+    seen = ~np.isnan(values) & prepared.seen
+    if symmetric:
+        np.fill_diagonal(seen, False)
+    values, counts = np.where(seen, values, 0), seen.sum(axis=0)
+    # A shift of the baseline between the two is not noise.
+    shift = (
+        values.sum() / max(seen.sum(), 1) if symmetric else values.sum(0) / np.maximum(counts, 1)
+    )
+    values = seen * (values - shift)
+    if not np.abs(values).max() > 1e-12:
+        raise InputError("the replicate differs from the matrix by no noise", "replicate")
+    freedom = np.maximum(counts - (not symmetric), 0)
+    formed = DenseDifference.formed(values)
+    residual = Residual(formed, seen.sum(axis=1) + 1e-9, freedom + 1e-9, np.maximum(counts, 1))
+    level = fit_level(residual, shape or Scales(*map(np.ones, values.shape)), symmetric)
+    if shape is not None:
+        return level
+    rows, columns = fit_scales(residual, level, symmetric, np.zeros(1), NO_SPARSE_COLUMNS)[0]
+    # Columns that the two do not both show, or in which they agree, take the typical noise.
+    shown = symmetric | (values.any(axis=0) & (freedom > 1))
+    return Scales(rows, np.where(shown, columns, np.median(columns[shown])))

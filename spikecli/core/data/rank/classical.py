@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from spikecli.core.data.noise.fit import NoiseFit
-from spikecli.core.data.rank.leading import spectrum_of
-from spikecli.core.data.rank.spectrum import Spectrum
+from spikecli.core.data.rank.spectrum import Spectrum, spectrum_of
 from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.linalg.low_rank import project_out
 from spikecli.core.matrix.scaled import Baseline, Scaled

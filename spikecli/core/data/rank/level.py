@@ -135,10 +135,8 @@ def _common_variance(spectrum: Spectrum, prepared: Prepared, noise: NoiseFit) ->
         data = np.where(prepared.seen, prepared.array, noise.data[:])
         matrix, (rows, _) = scaled_matrix(prepared, replace(noise, data=data)), noise.scales
         # A total has no noise of its own, so it is left out. A constant sum has no total.
-        relations, common = (
-            prepared.columns.relations,
-            np.median(noise.scales.columns * prepared.columns.unit),
-        )
+        relations = prepared.columns.relations
+        common = np.median(noise.scales.columns * prepared.columns.unit)
         sd = common / prepared.columns.unit
         sd[relations.pivots[np.any(relations.terms < 0, axis=0)]] *= 1e6
         plain = replace(

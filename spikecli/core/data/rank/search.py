@@ -11,8 +11,7 @@ from spikecli.core.data.noise.fit import NoiseFit, fit_noise, scaled_matrix
 from spikecli.core.data.noise.scales import Scales
 from spikecli.core.data.rank import counting, second_look
 from spikecli.core.data.rank.counting import count_clear
-from spikecli.core.data.rank.leading import spectrum_of
-from spikecli.core.data.rank.spectrum import Spectrum, WholeSpectrum
+from spikecli.core.data.rank.spectrum import Spectrum, WholeSpectrum, spectrum_of
 from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.linalg.low_rank import LowRank
 from spikecli.core.rmt.outliers import bulk_edge
@@ -58,18 +57,6 @@ class Count(NamedTuple):
         return [test for test in tests if 1 / _BORDERLINE < test[1] / test[2] < _BORDERLINE]
 
 
-class _Earlier(NamedTuple):
-    """The spectrum of a round, without its vectors."""
-
-    values: Floats
-    scales: Scales
-
-    @staticmethod
-    def of(spectrum: Spectrum) -> "_Earlier":
-        scales = Scales(spectrum.matrix.row_sd, spectrum.matrix.column_sd)
-        return _Earlier(spectrum.values, scales)
-
-
 class _Round(NamedTuple):
     """The model at one rank, and the test of the components beyond it."""
 
@@ -83,6 +70,13 @@ class _Round(NamedTuple):
         """How many further components pass."""
         p_values = self.test.p_values
         return int(np.sum(p_values <= counting.level(self.rank + np.arange(len(p_values)))))
+
+    @property
+    def outline(self) -> tuple[Floats, Scales]:
+        """The spectrum's values and the scales behind it, which are small enough to keep."""
+        return self.spectrum.values, Scales(
+            self.spectrum.matrix.row_sd, self.spectrum.matrix.column_sd
+        )
 
     def components(self, count: int) -> LowRank:
         """The leading ones, in the units of x."""
@@ -120,20 +114,18 @@ def _search(
             if (lower := at_rank_of(last.components(last.rank - 1), last.noise)).more:
                 break
             last, start = lower, lower.components(lower.rank)
-        found, p_values, more, passed = (
-            last.rank,
-            last.test.p_values,
-            last.more,
-            passed[: last.rank],
-        )
+        found = last.rank
+        p_values = last.test.p_values
+        more = last.more
+        passed = passed[: last.rank]
         # Columns' scales fitted beside components that are not clear would open a gap below them.
-        if not for_clear or prepared.symmetric or count_clear(for_clear.values, found) == found:
-            for_clear = _Earlier.of(last.spectrum)
+        if not for_clear or prepared.symmetric or count_clear(for_clear[0], found) == found:
+            for_clear = last.outline
         if not more and (second := _second_look(prepared, last, start, most, rng)):
             last, more = second, 1
-            for_clear = for_clear if found else _Earlier.of(last.spectrum)
+            for_clear = for_clear if found else last.outline
         start, chances, least = last.components(found + more), last.test.p_values[:more], found + 1
-        clear = found if more else _count_clear(prepared, for_clear.scales, last.spectrum, found)
+        clear = found if more else _count_clear(prepared, for_clear[1], last.spectrum, found)
         # In a continuum, a few more components on a few columns would be an arbitrary choice.
         if not (more or prepared.plan.is_sparse) and found - clear <= counting.MOST_UNCLEAR:
             hidden, chances = second_look.sparse_components(

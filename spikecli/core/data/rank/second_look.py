@@ -11,8 +11,7 @@ from scipy.special import ndtr
 from spikecli.core.data.noise.fit import NoiseFit, fit_noise
 from spikecli.core.data.noise.scales import Scales
 from spikecli.core.data.rank import counting
-from spikecli.core.data.rank.leading import spectrum_of
-from spikecli.core.data.rank.spectrum import Spectrum, WholeSpectrum
+from spikecli.core.data.rank.spectrum import Spectrum, WholeSpectrum, spectrum_of
 from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.linalg.lanczos import ritz_pairs, ritz_values
 from spikecli.core.linalg.low_rank import LowRank, project_out

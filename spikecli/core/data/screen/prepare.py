@@ -19,8 +19,8 @@ from spikecli.errors import InputError
 LEAST_ROWS, LEAST_COLUMNS = 3, 2
 _LEAST_SIZE = 1e-100
 """The variance of a smaller column, times that of its noise, is no float64."""
-_MOST_FLOOR = 1 / 3
-"""Of a column's variance. It is what the floor comes to for a fair coin."""
+_FEW_ROWS = 50
+"""Enough to tell the rounding and a constant sum of a large matrix."""
 _LEAST_DIFFERENCES = 4
 """Rows that are equal by chance have neighbours that differ in fewer places. Copies have none."""
 _PARTS = 16
@@ -44,10 +44,8 @@ def prepare(
     findings: list[Finding] = []
     if symmetric and entries.gaps[0].size:
         entries = entries.mirrored()
-    graph, wild_cells = (
-        symmetric and center is not False and is_graph(entries),
-        CellValues.joined([]),
-    )
+    graph = symmetric and center is not False and is_graph(entries)
+    wild_cells = CellValues.joined([])
     if graph:
         findings.append(Finding("graph"))
     else:
@@ -68,26 +66,30 @@ def prepare(
         )
 
     centred = graph or (not symmetric if center is None else center)
-    (x, origin, unit), gaps = (
-        part.standardised(centred and not symmetric, white or symmetric),
-        part.gaps,
-    )
+    x, origin, unit = part.standardised(centred and not symmetric, white or symmetric)
     design = x @ np.ones((len(x), 1)) if graph else np.ones((len(x), int(centred)))
-    baseline, tied = Baseline(design, design, (False, False)), Relations.none(len(unit))
-    floor = np.zeros(len(unit))
+    gaps, tied, floor = part.gaps, Relations.none(len(unit)), np.zeros(len(unit))
     if not symmetric:
-        sample = part.sample / unit
-        rounding, floor = relations.steps_of(part.sample, unit)
-        floor = np.minimum(floor, _MOST_FLOOR * np.nanvar(sample, axis=0)) * (plan.route == "whole")
-        if centred:
-            values = None if plan.is_sparse else (part.values[:] - origin) / unit
-            tied = _among_columns(values, sample - origin / unit, unit, rounding)
-            design = np.hstack([design, _among_rows(values, rounding, design)])
-            findings += _relation_findings(tied, unit, columns, design.shape[1] - 1)
-            if values is not None and tied.totals.size and gap_count:
-                values = tied.completed(values)
-                x, gaps = np.nan_to_num(values), DenseEntries(values).gaps
-        baseline = Baseline(design, tied.terms)
+        is_searched = min(part.shape) <= relations.MOST_SEARCHED and not plan.is_sparse
+        sample = part.sample if is_searched or plan.route == "whole" else part.sample[:_FEW_ROWS]
+        rounding, floor = relations.steps_of(sample, unit)
+        floor *= plan.route == "whole"
+    if centred and not symmetric:
+        values = ((part.values[:] if is_searched else sample) - origin) / unit
+        tied = relations.among_columns(values, unit, rounding, is_searched)
+        batches = relations.among_rows(values, rounding) if is_searched else design[:, :0]
+        design = np.hstack([design, batches])
+        findings += _relation_findings(tied, unit, columns, batches.shape[1])
+        if is_searched and tied.totals.size and gap_count:
+            values = tied.completed(values)
+            x, gaps = np.nan_to_num(values), DenseEntries(values).gaps
+    baseline = (
+        Baseline(design, design, (False, False)) if symmetric else Baseline(design, tied.terms)
+    )
+    way_back = Columns(
+        columns.kept, columns.source, origin, unit, offset, _bounds(entries, symmetric), tied
+    )
+    given = None if entries.stored else entries.values[:]
     return Prepared(
         x,
         gaps,
@@ -96,12 +98,10 @@ def prepare(
         plan,
         baseline,
         rows,
-        Columns(
-            columns.kept, columns.source, origin, unit, offset, _bounds(entries, symmetric), tied
-        ),
+        way_back,
         floor,
         tuple(findings),
-        None if entries.stored else entries.values[:],
+        given,
         wild_cells,
     )
 
@@ -141,23 +141,6 @@ def _modelled_lines(
         columns, copies = _without_copies(columns, _originals(part, True), LEAST_COLUMNS)
         _note(findings, "copied_columns", columns=copies)
     return rows, columns, offset
-
-
-def _among_columns(x: Floats | None, sample: Floats, unit: Floats, rounding: Floats) -> Relations:
-    """`x` is the whole array if there is one, and `sample` some of its rows."""
-    if x is not None and x.shape[1] <= min(relations.MOST_SEARCHED, len(x) - relations.SPARE_ROWS):
-        return relations.find_relations(x, rounding)
-    return relations.constant_sum(sample[~np.isnan(sample).any(axis=1)], unit, rounding)
-
-
-def _among_rows(x: Floats | None, rounding: Floats, ones: Floats) -> Floats:
-    """Patterns down the rows of a wide table that no column has, as when batch means are gone."""
-    if x is None or len(x) > min(relations.MOST_SEARCHED, x.shape[1] - relations.SPARE_ROWS):
-        return ones[:, :0]
-    terms = relations.find_relations(x.T, np.full(len(x), rounding.mean())).terms
-    terms = terms / np.linalg.norm(terms, axis=0)
-    patterns, sizes, _ = np.linalg.svd(terms - terms.mean(axis=0), full_matrices=False)
-    return patterns[:, sizes > 1e-3]
 
 
 def _relation_findings(

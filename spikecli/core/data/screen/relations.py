@@ -14,7 +14,7 @@ from spikecli.core.types import Floats
 
 MOST_SEARCHED = 500
 """The columns among which relations are sought. The work grows as the cube of their number."""
-SPARE_ROWS = 5
+_SPARE_ROWS = 5
 """A relation is believed if it holds in this many more rows than it has columns."""
 _MOST_SHARE = 0.01
 """Of a column's variance. Rounding explains no more, however coarse its steps are."""
@@ -25,6 +25,8 @@ _MOST_GAPS, _MOST_ROWS, _MOST_STEPS = 25, 2000, 100
 """In a row, of rows with gaps, and of EM: limits on the work of the search."""
 _RIDGE = 1e-5
 """The variance down to which EM follows a relation. Complete rows then tell its true size."""
+_MOST_FLOOR = 1 / 3
+"""Of a column's variance. It is what the floor comes to for a fair coin."""
 _DETERMINED = 0.99
 """The share of a gap's variance that the relations must settle for it to count as observed."""
 
@@ -73,7 +75,24 @@ class Relations(NamedTuple):
         return np.where(determined, filled, rows)
 
 
-def find_relations(x: Floats, rounding: Floats) -> Relations:
+def among_columns(x: Floats, unit: Floats, rounding: Floats, search: bool) -> Relations:
+    """Where there is no `search`, or too few rows for one, only a constant sum is tried."""
+    if search and len(x) >= x.shape[1] + _SPARE_ROWS:
+        return _search(x, rounding)
+    return _constant_sum(x[~np.isnan(x).any(axis=1)], unit, rounding)
+
+
+def among_rows(x: Floats, rounding: Floats) -> Floats:
+    """Patterns down the rows of a wide table that no column has, as when batch means are gone."""
+    if x.shape[1] < len(x) + _SPARE_ROWS:
+        return x[:, :0]
+    terms = _search(x.T, np.full(len(x), rounding.mean())).terms
+    terms = terms / np.linalg.norm(terms, axis=0)
+    patterns, sizes, _ = np.linalg.svd(terms - terms.mean(axis=0), full_matrices=False)
+    return patterns[:, sizes > 1e-3]
+
+
+def _search(x: Floats, rounding: Floats) -> Relations:
     """Those that hold as closely as the variance of each column's `rounding` allows.
 
     `x` has NaN in its gaps. If the relations outnumber half the columns, the table is simply of low
@@ -100,7 +119,7 @@ def _checked(z: Floats, columns: Floats, allowed: Floats) -> tuple[Floats, float
     """The terms, total and slack with which the first of the `columns` follows from the others, if
     it does in all the rows that have them."""
     rows = z[:, columns][~np.isnan(z[:, columns]).any(axis=1)]
-    if len(columns) < 2 or len(rows) < len(columns) + SPARE_ROWS:
+    if len(columns) < 2 or len(rows) < len(columns) + _SPARE_ROWS:
         return None
     centred, terms = rows - rows.mean(axis=0), np.zeros(z.shape[1])
     terms[columns] = weights = np.append(1, -np.linalg.lstsq(centred[:, 1:], centred[:, 0])[0])
@@ -118,7 +137,7 @@ def _candidates(z: Floats, allowed: Floats) -> list[Floats]:
     partial = np.flatnonzero((gaps > 0) & (gaps <= _MOST_GAPS))
     partial = partial[np.argsort(gaps[partial], kind="stable")[:_MOST_ROWS]]
     # Unless a pair of columns shares more rows than there are columns, EM finds relations in noise.
-    if np.sum(gaps == 0) + np.sum((1 - gaps[partial] / z.shape[1]) ** 2) < z.shape[1] + SPARE_ROWS:
+    if np.sum(gaps == 0) + np.sum((1 - gaps[partial] / z.shape[1]) ** 2) < z.shape[1] + _SPARE_ROWS:
         return []
     covariance = _covariance(z[gaps == 0], z[partial])
     covariance += np.diag(np.diag(covariance) < _ARITHMETIC)  # a constant is in no relation
@@ -157,12 +176,9 @@ def _covariance(complete: Floats, partial: Floats) -> Floats:
     return covariance
 
 
-def constant_sum(rows: Floats, unit: Floats, rounding: Floats) -> Relations:
-    """The one relation that is tried where there can be no search: shares, or a zero sum.
-
-    `rows` are complete and in the units of x.
-    """
-    if len(rows) >= SPARE_ROWS:
+def _constant_sum(rows: Floats, unit: Floats, rounding: Floats) -> Relations:
+    """That of shares or a zero sum, if the complete `rows` have one in the user's `unit`."""
+    if len(rows) >= _SPARE_ROWS:
         terms, variances = unit / np.linalg.norm(unit), rows.var(axis=0)
         slack = float(np.var(rows @ terms))
         allowed = terms**2 @ np.minimum(2 * rounding + _ARITHMETIC, _MOST_SHARE * variances)
@@ -187,7 +203,10 @@ def steps_of(values: Floats, unit: Floats) -> tuple[Floats, Floats]:
     below = np.maximum.accumulate(np.where(is_tie, -1, places), axis=0)
     above = np.minimum.accumulate(np.where(is_tie, len(places), places)[::-1], axis=0)[::-1]
     nearest = np.minimum(*(np.take_along_axis(steps, ends, axis=0) for ends in (below, above)))
-    least, floor = steps.min(axis=0), np.sum(nearest**2, axis=0, where=is_tie) / counts
+    least, floor = (
+        steps.min(axis=0),
+        np.sum(nearest**2, axis=0, where=is_tie) / np.maximum(counts, 1),
+    )
     sample = np.nan_to_num(values[:: len(values) // 50 + 1]) + 1e-300
     powers = 10.0 ** np.floor(np.log10(np.abs(sample)))
     by_digits = np.zeros(values.shape[1])
@@ -200,4 +219,5 @@ def steps_of(values: Floats, unit: Floats) -> tuple[Floats, Floats]:
     single = np.mean((sample / unit) ** 2, axis=0) * np.finfo(np.float32).eps ** 2
     single *= (sample.astype(np.float32) == sample - 1e-300).all(axis=0)
     rounding = np.maximum(np.where(counts > 1, least, 0) ** 2, by_digits) + single
-    return np.nan_to_num(rounding, posinf=0) / 12, np.nan_to_num(floor, posinf=0) / 12
+    variances = np.ma.masked_invalid(values / unit).var(axis=0).filled(0)
+    return np.nan_to_num(rounding, posinf=0) / 12, np.fmin(floor / 12, _MOST_FLOOR * variances)

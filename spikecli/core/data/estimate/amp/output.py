@@ -172,10 +172,8 @@ class Mixing(NamedTuple):
         left = row_metric.apply(matrix @ np.linalg.pinv(right).T)
         right = right * column_weights[:, None]
         core = block_diag(*(block.core for block in blocks))
-        to_right, axes = (
-            np.eye(len(core)),
-            np.zeros((0, 0)) if principal else blocks[0].independent_axes(),
-        )
+        to_right = np.eye(len(core))
+        axes = np.zeros((0, 0)) if principal else blocks[0].independent_axes()
         independent = len(axes)
         to_right[:independent, :independent] = axes
         if outliers > independent:
