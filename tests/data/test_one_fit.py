@@ -160,6 +160,16 @@ def test_one_hot_groups_are_named_and_are_no_components(rng):
     assert result["spikes_found"] == 0 and "6 exact relations" in note(result)
 
 
+@pytest.mark.parametrize(("rows", "is_relation"), [(2, False), (40, True)])
+def test_rare_columns_that_agree_in_a_few_rows_are_no_relation(rows, is_relation, rng):
+    """In a part of the digits, such a relation put 23 sds into a gap whose truth was 0."""
+    y = np.zeros((300, 9))
+    y[:, 3:], y[:rows, :2] = rng.standard_normal((300, 6)), rng.uniform(1, 9, (rows, 2))
+    y[:, 2] = y[:, 0] + y[:, 1]
+    prepared = analyse(y, Assumptions(), merge_columns=False).prepared
+    assert bool(prepared.columns.relations.totals.size) == is_relation
+
+
 @pytest.mark.parametrize(("length", "is_exact"), [(0.005, True), (30, False)])
 def test_a_remainder_above_the_rounding_is_no_relation(length, is_exact, rng):
     start, duration = rng.uniform(0, 1e5, 300), rng.exponential(length, 300)

@@ -121,6 +121,9 @@ def _checked(z: Floats, columns: Floats, allowed: Floats) -> tuple[Floats, float
     rows = z[:, columns][~np.isnan(z[:, columns]).any(axis=1)]
     if len(columns) < 2 or len(rows) < len(columns) + _SPARE_ROWS:
         return None
+    # The rows in which rare columns are all zero count as one: the digits' corners meet by chance.
+    if 1 + np.sum((rows != np.median(rows, axis=0)).any(axis=1)) < len(columns) + _SPARE_ROWS:
+        return None
     centred, terms = rows - rows.mean(axis=0), np.zeros(z.shape[1])
     terms[columns] = weights = np.append(1, -np.linalg.lstsq(centred[:, 1:], centred[:, 0])[0])
     slack = np.sum((centred @ weights) ** 2) / (len(rows) - len(columns))
