@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 from scipy.stats import truncnorm
 
 from spikecli.core.priors.gaussian import LowRankGaussian, Mixture
@@ -38,11 +38,16 @@ def test_a_priors_moments_are_derivatives_of_log_z(prior):
 
 @activations
 def test_an_activations_moments_are_derivatives_of_log_z(unit):
+    x = np.arange(-12, 12, 2e-4)[:, None] + 1e-4  # midpoints of cells that end at the kinks
+
+    def log_z(b, omega):
+        return logsumexp((b - 1.7 * unit(x) / 2) * unit(x) - (x - omega) ** 2 / 1.2, axis=0)
+
     found = unit.denoise(B, 1.7, OMEGA, 0.6)
     expected = (
-        slope(lambda h: unit.log_partition(B + h, 1.7, OMEGA, 0.6)),
+        slope(lambda h: log_z(B + h, OMEGA)),
         slope(lambda h: unit.denoise(B + h, 1.7, OMEGA, 0.6).mean),
-        slope(lambda h: unit.log_partition(B, 1.7, OMEGA + h, 0.6)),
+        slope(lambda h: log_z(B, OMEGA + h)),
         slope(lambda h: unit.denoise(B, 1.7, OMEGA + h, 0.6).g),
     )
     assert np.array(found) == pytest.approx(np.array(expected), abs=1e-6)

@@ -22,10 +22,6 @@ class Activation(ABC):
     def __call__(self, x: Floats) -> Floats: ...
 
     @abstractmethod
-    def log_partition(self, b: Floats, a: float, omega: Floats, v: float) -> Floats:
-        """log Z = log E exp(Bφ(x) − Aφ(x)²/2)."""
-
-    @abstractmethod
     def denoise(self, b: Floats, a: Precision, omega: Floats, v: float) -> Posterior: ...
 
     def average(self, a: Floats, q: Floats, v: Floats, rough: bool = False) -> Averages:

@@ -36,11 +36,8 @@ class Function(Activation):
     def __call__(self, x: Floats) -> Floats:
         return np.asarray(self._function(x.ravel()), dtype=float).reshape(x.shape)
 
-    def log_partition(self, b: Floats, a: float, omega: Floats, v: float) -> Floats:
-        return self._posterior(b, a, omega, v)[0]
-
     def denoise(self, b: Floats, a: Precision, omega: Floats, v: float) -> Posterior:
-        return Posterior(*self._posterior(b, a, omega, v)[1:])
+        return Posterior(*self._posterior(b, a, omega, v))
 
     def _step(self, a: float, v: float, reach: float) -> float:
         """Spacing in (x − ω)/√V that resolves the prior, the function and the likelihood."""
@@ -64,7 +61,7 @@ class Function(Activation):
             mean, shift = np.vecdot(shares, h) / total, np.vecdot(shares, t) / total
             variance = np.vecdot(shares, (h - mean[:, None]) ** 2) / total
             spread = np.vecdot(shares, (t - shift[:, None]) ** 2) / total
-            parts.append([top + np.log(total), mean, variance, shift / v**0.5, (spread - 1) / v])
+            parts.append([mean, variance, shift / v**0.5, (spread - 1) / v])
         return np.concatenate(parts, axis=1)
 
     def _integrate(self, a: float, q: float, v: float, rough: bool) -> Floats:

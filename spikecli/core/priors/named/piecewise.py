@@ -48,9 +48,6 @@ class Piecewise(Activation):
         piece = np.searchsorted(self.kinks, x)
         return self._slopes[piece] * x + self._offsets[piece]
 
-    def log_partition(self, b: Floats, a: float, omega: Floats, v: float) -> Floats:
-        return self._posterior(b, a, omega, v, density=False)[0]
-
     def denoise(self, b: Floats, a: Precision, omega: Floats, v: float) -> Posterior:
         return self._posterior(b, a, omega, v, density=False)[1]
 
