@@ -11,6 +11,7 @@ from spikecli import Denoiser, InputError, SpikedPCA
 from spikecli.core.data import plan
 from spikecli.core.data.analysis import Assumptions, analyse
 from spikecli.core.data.noise import weighted
+from spikecli.core.data.rank import counting
 from spikecli.core.linalg.gaussian import Conditional
 from tests.data.matrices import (
     GAPS,
@@ -130,6 +131,17 @@ def test_the_noise_of_a_real_table_does_not_jump_at_two_percent_of_gaps(rng):
 def test_gaps_in_blocks_or_runs_add_no_component(pattern, rng):
     counts = [pca(GAPS[pattern](table(rng, 200, 2, 18)[1], rng))["spikes_found"] for _ in range(6)]
     assert counts == [2] * 6
+
+
+def test_random_signs_lose_the_fit_within_each_column_as_the_residual_did(rng):
+    """Losing it as if nothing were missing, they passed 11% of noise with ten rows to a form."""
+    whitened = analyse(GAPS["two forms"](table(rng, 20, 2, 200)[1], rng), Assumptions())
+    prepared, spectrum = whitened.prepared, whitened.spectrum
+    fit = spectrum.guesses(whitened.count.found)
+    flipped = next(counting.flipped_residuals(prepared, whitened.noise, spectrum, fit, rng))
+    observed = flipped * prepared.seen
+    assert np.linalg.norm(observed[:10, -60:].sum(axis=0)) < 0.2 * np.linalg.norm(observed[:, -60:])
+    assert np.linalg.norm(fit.left.T @ observed) < 0.05 * np.linalg.norm(observed)
 
 
 def with_means(y, size=5):

@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from spikecli.core.data.noise.fit import NoiseFit
 from spikecli.core.data.rank.spectrum import Spectrum, prominence
+from spikecli.core.data.screen.prepared import Prepared
 from spikecli.core.linalg.lanczos import ritz_values
 from spikecli.core.linalg.low_rank import Triplets, project_out
 from spikecli.core.matrix.difference import SparseDifference, minus
@@ -45,7 +47,8 @@ _DIRECT_SIDE, _GRAM_SIDE = 70, 700
 _MOST_STRETCH = 4
 """Of a row's squares. One that has next to no stored entries keeps part of its share unused."""
 _SYMMETRIC_STRETCHES = 4
-_TINY = 1e-30
+_RIDGE, _TINY = 1e-3, 1e-30
+"""The ridge leaves a residual to a film with fewer ratings than there are components."""
 
 
 class Test(NamedTuple):
@@ -61,24 +64,20 @@ def level(index: int | Floats) -> Floats:
 
 
 def test_residual(
-    spectrum: Spectrum,
-    fit: Triplets,
-    slopes: Floats | None,
-    few_draws: bool,
-    rng: np.random.Generator,
+    prepared: Prepared, noise: NoiseFit, spectrum: Spectrum, fit: Triplets, rng: np.random.Generator
 ) -> Test:
     """Test each value beyond the `fit` against the top of the residual under random signs."""
     matrix, rank = spectrum.matrix, len(fit.values)
     column_squares = matrix.column_squares_less(fit.times())
     total = float(column_squares.sum()) + 1e-300
     shares = spectrum.prominences[rank:] ** 2 / total
-    tops = _top_shares(spectrum, fit, slopes, rng)
+    tops = _top_shares(prepared, noise, spectrum, fit, rng)
     rows, columns = (side - rank for side in matrix.x.shape)
     edge = bulk_edge(rows, columns)
     unit = edge_scatter(rows, columns) / edge
     # A symmetric matrix has two edges, each of which scatters further than a singular value's.
     scatter = _TRACY_WIDOM_SD * unit * 2 ** (spectrum.symmetric / 3)
-    if not few_draws:
+    if not prepared.plan.few_draws:
         # A share has no room to scatter as it nears 1, as it does in a tiny matrix.
         least = _LEAST_SCATTER * scatter * (1 - edge**2 / (rows * columns))
         p_values, typical = against_null(shares, tops, matrix.x.size, max(least, _TINY_SCATTER))
@@ -168,18 +167,18 @@ def count_clear(values: Floats, found: int) -> int:
 
 
 def _top_shares(
-    spectrum: Spectrum, fit: Triplets, slopes: Floats | None, rng: np.random.Generator
+    prepared: Prepared, noise: NoiseFit, spectrum: Spectrum, fit: Triplets, rng: np.random.Generator
 ) -> Iterator[float]:
     """Draws of the top squared singular value, over the sum of squares."""
     if isinstance(spectrum.matrix.x, SparseMatrix):
         yield from _of_stored_entries(spectrum, fit, rng)
-    for flipped in flipped_residuals(spectrum, fit, slopes, rng):
+    for flipped in flipped_residuals(prepared, noise, spectrum, fit, rng):
         total = float(np.vecdot(flipped, flipped).sum(dtype=float))
         yield _top_square(flipped, spectrum, rng) / max(total, _TINY)
 
 
 def flipped_residuals(
-    spectrum: Spectrum, fit: Triplets, slopes: Floats | None, rng: np.random.Generator
+    prepared: Prepared, noise: NoiseFit, spectrum: Spectrum, fit: Triplets, rng: np.random.Generator
 ) -> Iterator[Floats]:
     """The residual under random signs and in any unit, with the fit's directions removed again."""
     matrix = spectrum.matrix
@@ -189,13 +188,21 @@ def flipped_residuals(
     sizes *= by_row[:, None] ** -0.5 / max(sizes.max(), -sizes.min())
     sizes = sizes.astype(np.float32)
     sizes /= np.sqrt(by_column).astype(np.float32)
-    slopes = None if slopes is None else slopes.astype(np.float32)
+    slopes = None if noise.slopes is None else noise.slopes.astype(np.float32)
+    if has_gaps := prepared.has_gaps and prepared.plan.route == "whole" and not spectrum.symmetric:
+        outer = (left[:, :, None] * left[:, None, :]).reshape(len(left), -1)
+        grams = ((seen := prepared.seen).T @ outer).reshape(len(right), *2 * left.shape[1:])
+        inverses = np.linalg.inv(grams + _RIDGE * np.eye(left.shape[1], dtype=np.float32))
     while True:
         signs = random_signs(sizes.size, rng).reshape(sizes.shape)
         flipped = sizes * (signs * signs.T if spectrum.symmetric else signs)
-        if slopes is not None:  # a softened residual takes up the fit's error by its slope
+        if slopes is not None:  # a weighted residual takes up the fit's error by its slope
             flipped -= slopes * (left @ (left.T @ flipped))
             flipped -= slopes * (flipped @ right @ right.T)
+        if has_gaps:  # a column loses the fit's directions within the rows that it has
+            before = np.vecdot(flipped.T, flipped.T)
+            flipped -= seen * (left @ np.matvec(inverses, (seen * flipped).T @ left).T)
+            flipped *= np.sqrt(before / (np.vecdot(flipped.T, flipped.T) + _TINY))
         flipped -= np.dot(left, left.T @ flipped)
         flipped -= np.dot(flipped @ right, right.T)
         yield flipped

@@ -129,7 +129,7 @@ def _search(
         # In a continuum, a few more components on a few columns would be an arbitrary choice.
         if not (more or prepared.plan.is_sparse) and found - clear <= counting.MOST_UNCLEAR:
             hidden, chances = second_look.sparse_components(
-                last.noise, last.spectrum, found, len(p_values), rng
+                prepared, last.noise, last.spectrum, found, len(p_values), rng
             )
             start, least = start + last.spectrum.matrix.unscaled(hidden), found + hidden.rank
         if not chances.size:
@@ -218,9 +218,7 @@ def _round(
         return _Round(noise, spectrum, counting.Test(np.zeros(0), edge), found)
     if found < exact <= len(spectrum.values) / 2 <= _TINY_RANK:
         return _Round(noise, spectrum, counting.Test(np.zeros(exact - found), edge), found)
-    test = counting.test_residual(
-        spectrum, spectrum.guesses(found), noise.slopes, prepared.plan.few_draws, rng
-    )
+    test = counting.test_residual(prepared, noise, spectrum, spectrum.guesses(found), rng)
     return _Round(noise, spectrum, test._replace(p_values=test.p_values[: most - found]), found)
 
 

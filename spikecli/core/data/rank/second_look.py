@@ -122,12 +122,17 @@ def p_value_of_ranks(prepared: Prepared, rng: np.random.Generator) -> float:
     spectrum = WholeSpectrum(Scaled(ranks, ones, sd, prepared.baseline), False)
     if spectrum.values[0] ** 2 < bulk_edge(rows, columns) ** 2 + _RANK_SHARE * rows * columns:
         return 1.0
-    test = counting.test_residual(spectrum, spectrum.leading(0), None, False, rng)
-    return float(test.p_values[0])
+    plain, fit = NoiseFit.start(prepared, None), spectrum.leading(0)
+    return float(counting.test_residual(prepared, plain, spectrum, fit, rng).p_values[0])
 
 
 def sparse_components(
-    noise: NoiseFit, spectrum: Spectrum, found: int, room: int, rng: np.random.Generator
+    prepared: Prepared,
+    noise: NoiseFit,
+    spectrum: Spectrum,
+    found: int,
+    room: int,
+    rng: np.random.Generator,
 ) -> tuple[LowRank, Floats]:
     """Guesses at no more than `room` components beyond those `found`, and their p-values.
 
@@ -143,7 +148,7 @@ def sparse_components(
         return guesses, p_values
     fit = spectrum.guesses(found)
     residual = matrix.residual(fit.times())
-    flipped = counting.flipped_residuals(spectrum, fit, noise.slopes, rng)
+    flipped = counting.flipped_residuals(prepared, noise, spectrum, fit, rng)
     if columns in _COLUMNS:
         removed = np.hstack([matrix.column_basis, fit.right])
         right, p_values = _on_few_columns(residual, removed, flipped, rng)
