@@ -144,6 +144,16 @@ def test_random_signs_lose_the_fit_within_each_column_as_the_residual_did(rng):
     assert np.linalg.norm(fit.left.T @ observed) < 0.05 * np.linalg.norm(observed)
 
 
+def test_a_row_that_has_only_rare_columns_does_not_hide_the_signal(rng):
+    """One rater of obscure films left MovieLens without a component."""
+    y = 0.5 * np.outer(rng.normal(size=300), rng.choice([-1, 1], 500)) + rng.normal(size=(300, 500))
+    seen = rng.random(y.shape) < np.repeat([0.15, 0.02], [300, 200])
+    seen[0] = np.arange(500) >= 460
+    whitened = analyse(np.where(seen, y, np.nan), Assumptions())
+    squares = np.sum(whitened.matrix.formed()[:] ** 2, axis=1)
+    assert whitened.count.found == 1 and squares[0] < 2 * np.median(squares)
+
+
 def with_means(y, size=5):
     return np.c_[y, y.reshape(len(y), -1, size).mean(axis=2)]
 

@@ -179,8 +179,13 @@ def scaled_matrix(prepared: Prepared, noise: NoiseFit) -> Scaled:
     """
     (rows, columns), data = noise.scales, noise.data
     if prepared.has_gaps and prepared.plan.route == "whole":
-        row_share, column_share = observed_shares(prepared)
-        data = prepared.seen * noise.fitted.subtracted_from(data[:])
+        (row_share, column_share), seen = observed_shares(prepared), prepared.seen / 1.0
+        for _ in range(5):  # Sinkhorn's balancing, or a rater of rare films drowns all the others
+            row_share, column_share = (
+                np.sqrt(row_share * (seen @ (1 / column_share)) / len(columns)),
+                np.sqrt(column_share * (1 / row_share @ seen) / len(rows)),
+            )
+        data = seen * noise.fitted.subtracted_from(data[:])
         data /= np.outer(row_share, column_share)
         data += signal_of(prepared, noise).to_array()
         rows, columns = rows / np.sqrt(row_share), columns / np.sqrt(column_share)

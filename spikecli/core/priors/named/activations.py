@@ -36,9 +36,6 @@ class Function(Activation):
     def __call__(self, x: Floats) -> Floats:
         return np.asarray(self._function(x.ravel()), dtype=float).reshape(x.shape)
 
-    def denoise(self, b: Floats, a: Precision, omega: Floats, v: float) -> Posterior:
-        return Posterior(*self._posterior(b, a, omega, v))
-
     def _step(self, a: float, v: float, reach: float) -> float:
         """Spacing in (x − ω)/√V that resolves the prior, the function and the likelihood."""
         x = np.linspace(-reach, reach, 401)
@@ -46,7 +43,7 @@ class Function(Activation):
         slope = np.abs(np.diff(self(x)))[smooth].max() / (x[1] - x[0])
         return float(0.5 / np.sqrt(1 + (a * slope**2 + 4 / self._scale**2) * v))
 
-    def _posterior(self, b: Floats, a: Precision, omega: Floats, v: float) -> Floats:
+    def denoise(self, b: Floats, a: Precision, omega: Floats, v: float) -> Posterior:
         a = np.broadcast_to(a, b.shape)
         step = self._step(a.max(), v, np.abs(omega).max() + 4 * v**0.5)
         rows = int(_CHUNK * step / 16) + 1
@@ -55,14 +52,13 @@ class Function(Activation):
             t, weights = gaussian_rule(omega[part], v**0.5, step, self.kinks)
             h = self(omega[part, None] + v**0.5 * t)
             exponent = np.where(weights > 0, (b[part, None] - a[part, None] * h / 2) * h, -np.inf)
-            top = exponent.max(axis=1)
-            shares = weights * np.exp(exponent - top[:, None])
+            shares = weights * np.exp(exponent - exponent.max(axis=1, keepdims=True))
             total = shares.sum(axis=1)
             mean, shift = np.vecdot(shares, h) / total, np.vecdot(shares, t) / total
             variance = np.vecdot(shares, (h - mean[:, None]) ** 2) / total
             spread = np.vecdot(shares, (t - shift[:, None]) ** 2) / total
             parts.append([mean, variance, shift / v**0.5, (spread - 1) / v])
-        return np.concatenate(parts, axis=1)
+        return Posterior(*np.concatenate(parts, axis=1))
 
     def _integrate(self, a: float, q: float, v: float, rough: bool) -> Floats:
         """For each ω, p(y) is a sum of Gaussians N(y − √A φ(x)) over the nodes x."""
