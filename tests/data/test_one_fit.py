@@ -208,6 +208,14 @@ def test_a_relation_must_hold_in_all_rows(rng):
     assert "relation" not in note(pca(with_gaps(y, 0.001, rng)))
 
 
+@pytest.mark.parametrize("error", [0, 1])
+def test_a_relation_must_hold_in_rows_with_too_many_gaps_to_be_searched(error, rng):
+    y = rng.standard_normal((300, 40))
+    y[:, 2] = y[:, 0] + y[:, 1]
+    y[:50, 2], y[:50, 10:] = y[:50, 2] + error * rng.standard_normal(50), np.nan
+    assert analyse(y, Assumptions()).prepared.columns.relations.totals.size == 1 - error
+
+
 def test_a_row_that_has_only_a_total_is_filled_to_it(rng):
     x = rng.standard_normal((100, 4))
     x[:, 3] = x[:, :3].sum(axis=1)
