@@ -12,6 +12,7 @@ from spikecli.plots.rows import Row, caption, holders, left_out, split, spread, 
 from spikecli.plots.style import Section, describe, look
 
 _TILE = 1.05
+_TITLES = {"matrix": "Denoised matrix", "shared": "Shared part", "filled": "Entries as observed"}
 _MOST_COLUMNS, _MOST_SPIKES, _MOST_PIXELS = 7, 2, 600
 _MOST_MATRICES = 3
 _UNEVEN = 10
@@ -90,9 +91,10 @@ def _matrix(result: Result, row: Row, part: SubFigure) -> None:
     axes, values = part.subplots(), stored(result, "estimate", row)
     (height, width), target = values.shape, row.get("target", "matrix")
     shown = values[:: height // _MOST_PIXELS + 1, :: width // _MOST_PIXELS + 1]
-    name = "Denoised matrix" if target == "matrix" else f"Cleaned {target}"
+    is_unchanged = target == "matrix" and row.get("delta_from") == "ceiling"
+    name = _TITLES.get("filled" if is_unchanged else target, f"Cleaned {target}")
     shown = np.ma.masked_invalid(shown)
-    if target == "matrix" and row.get("model") == "wishart":
+    if target in _TITLES and row.get("model") == "wishart":
         sd = shown.std(axis=0)
         if sd.any() and max(sd.max(), np.ptp(shown.mean(axis=0))) > _UNEVEN * np.ma.median(sd):
             shown, name = (shown - shown.mean(axis=0)) / sd, f"{name}, columns standardised"

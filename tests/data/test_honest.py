@@ -318,3 +318,11 @@ def test_examples_are_matched_to_the_data_by_name(rng):
     assert found == pytest.approx(expected)
     with pytest.raises(InputError, match="lacks 'f0'"):
         spikecli.run("lamp", data=data, examples=shuffled.drop(columns="f0"))
+
+
+@pytest.mark.parametrize(
+    ("target", "title"), [("matrix", "Entries as observed"), ("shared", "Shared part")]
+)
+def test_the_figure_says_what_became_of_the_entries(target, title):
+    figure = spikecli.run("rie", data=datasets.load_wine().data, target=target).plot()
+    assert f"{title}, columns standardised" in {axes.get_title() for axes in figure.axes}

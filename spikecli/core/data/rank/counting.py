@@ -190,8 +190,7 @@ def flipped_residuals(
     sizes /= np.sqrt(by_column).astype(np.float32)
     slopes = None if noise.slopes is None else noise.slopes.astype(np.float32)
     if has_gaps := prepared.has_gaps and prepared.plan.route == "whole" and not spectrum.symmetric:
-        outer = (left[:, :, None] * left[:, None, :]).reshape(len(left), -1)
-        grams = ((seen := prepared.seen).T @ outer).reshape(len(right), *2 * left.shape[1:])
+        grams = np.tensordot((seen := prepared.seen).T, left[:, :, None] * left[:, None, :], 1)
         inverses = np.linalg.inv(grams + _RIDGE * np.eye(left.shape[1], dtype=np.float32))
     while True:
         signs = random_signs(sizes.size, rng).reshape(sizes.shape)

@@ -206,10 +206,8 @@ def steps_of(values: Floats, unit: Floats) -> tuple[Floats, Floats]:
     below = np.maximum.accumulate(np.where(is_tie, -1, places), axis=0)
     above = np.minimum.accumulate(np.where(is_tie, len(places), places)[::-1], axis=0)[::-1]
     nearest = np.minimum(*(np.take_along_axis(steps, ends, axis=0) for ends in (below, above)))
-    least, floor = (
-        steps.min(axis=0),
-        np.sum(nearest**2, axis=0, where=is_tie) / np.maximum(counts, 1),
-    )
+    least = steps.min(axis=0)
+    floor = np.sum(nearest**2, axis=0, where=is_tie) / np.maximum(counts, 1)
     sample = np.nan_to_num(values[:: len(values) // 50 + 1]) + 1e-300
     powers = 10.0 ** np.floor(np.log10(np.abs(sample)))
     by_digits = np.zeros(values.shape[1])
